@@ -1,0 +1,141 @@
+//! The audit log: one JSON line for each call and each refusal.
+
+mod log;
+mod subject;
+
+pub use log::rotated_files;
+pub use subject::subject;
+
+use crate::auth::{Bucket, Caller};
+use crate::family::Trail;
+use crate::grants::Denial;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::time::{Instant, SystemTime};
+
+/// Anyone who can connect can be refused, and must not be able to rotate the log away with that.
+const REFUSALS_PER_SECOND: usize = 20;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    Error,
+    Denied,
+    Invalid,
+    Timeout,
+    Crash,
+    InputRequired,
+    /// What a call that never ends is left with.
+    #[default]
+    Cancelled,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Record {
+    pub time: String,
+    pub caller: String,
+    pub tool: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The path, command or host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    pub outcome: Verdict,
+    /// What was refused, even if the call went on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denied: Option<String>,
+    pub ms: f64,
+}
+
+pub struct Audit {
+    log: log::Log,
+    /// The allowance, and how many refusals went unrecorded for lack of it.
+    refusals: Mutex<(Bucket, usize)>,
+}
+
+impl Audit {
+    pub fn new(path: PathBuf, most_bytes: u64) -> Self {
+        Self {
+            log: log::Log::new(path, most_bytes),
+            refusals: Mutex::new((Bucket::new(REFUSALS_PER_SECOND), 0)),
+        }
+    }
+
+    pub fn begin(&self, caller: &Caller, tool: &str, subject: Option<String>) -> Entry<'_> {
+        let record = Record {
+            caller: caller.name.clone(),
+            tool: subject::clip(tool),
+            subject,
+            ..Record::default()
+        };
+        Entry { audit: self, record, verdict: Verdict::default(), started: Instant::now() }
+    }
+
+    /// A request that was turned away before any call.
+    pub fn refusal(&self, who: &str, request: &str, reason: &str) {
+        let mut refusals = self.refusals.lock();
+        let (allowance, unrecorded) = &mut *refusals;
+        if !allowance.take() {
+            *unrecorded += 1;
+            return;
+        }
+        let subject = (*unrecorded > 0)
+            .then(|| format!("after {} unrecorded refusals", std::mem::take(unrecorded)));
+        drop(refusals);
+        let (caller, tool, denied) =
+            (who.to_owned(), subject::clip(request), Some(subject::clip(reason)));
+        self.write(&mut Record {
+            caller,
+            tool,
+            subject,
+            outcome: Verdict::Denied,
+            denied,
+            ..Record::default()
+        });
+    }
+
+    fn write(&self, record: &mut Record) {
+        record.time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let mut line = Vec::with_capacity(512);
+        serde_json::to_writer(&mut line, record).expect("a record is plain data");
+        line.push(b'\n');
+        self.log.append(&line);
+    }
+}
+
+/// Written when dropped, so that a cancelled call is recorded too.
+pub struct Entry<'a> {
+    audit: &'a Audit,
+    pub record: Record,
+    pub verdict: Verdict,
+    started: Instant,
+}
+
+impl Entry<'_> {
+    pub fn add_trail(&mut self, trail: Trail) {
+        self.record.hosts = trail.hosts;
+        if let Some(denial) = &trail.last_denial {
+            self.set_denial(denial);
+        }
+    }
+
+    pub fn set_denial(&mut self, denial: &Denial) {
+        let cause = denial.0.split(" To allow ").next().unwrap_or_default();
+        self.record.denied = Some(subject::clip(cause));
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        let failed_on_denial = self.verdict == Verdict::Error && self.record.denied.is_some();
+        self.record.outcome = if failed_on_denial { Verdict::Denied } else { self.verdict };
+        self.record.ms = self.started.elapsed().as_micros() as f64 / 1000.0;
+        self.audit.write(&mut self.record);
+    }
+}

@@ -1,0 +1,94 @@
+//! Who is calling, and what they may use.
+
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Proof {
+    /// Stdio, the command line, or HTTP with auth off.
+    None,
+    Token,
+    Jwt,
+}
+
+pub struct Caller {
+    /// Owns sessions, processes and cursors.
+    pub id: String,
+    /// For the audit log.
+    pub name: String,
+    pub proof: Proof,
+    /// None is everything.
+    pub scopes: Option<Vec<String>>,
+    pub expires: Option<SystemTime>,
+    /// Ends all that the caller has open or running.
+    pub revoked: CancellationToken,
+}
+
+impl Caller {
+    pub fn local() -> Arc<Self> {
+        let (id, name) = ("local".to_owned(), "local".to_owned());
+        Arc::new(Self {
+            id,
+            name,
+            proof: Proof::None,
+            scopes: None,
+            expires: None,
+            revoked: CancellationToken::new(),
+        })
+    }
+
+    /// The scope that a tool of this family would need, if the caller lacks it.
+    pub fn missing_scope(&self, family: &str, read_only: bool) -> Option<String> {
+        let allows = |scope: &String| {
+            scope == family || read_only && scope.strip_suffix(":read") == Some(family)
+        };
+        let is_missing = !self.scopes.as_ref()?.iter().any(allows);
+        is_missing.then(|| if read_only { format!("{family}:read") } else { family.to_owned() })
+    }
+
+    pub fn may_read(&self, family: &str) -> bool {
+        self.missing_scope(family, true).is_none()
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|expires| expires <= SystemTime::now())
+    }
+
+    /// Resolves when the credential stops being good.
+    pub async fn ended(&self) {
+        let left = self
+            .expires
+            .map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
+        match left {
+            Some(left) => drop(tokio::time::timeout(left, self.revoked.cancelled()).await),
+            None => self.revoked.cancelled().await,
+        }
+    }
+}
+
+/// Allows a rate a second, and a burst of as many.
+pub struct Bucket {
+    rate: f64,
+    left: f64,
+    filled: Instant,
+}
+
+impl Bucket {
+    pub fn new(per_second: usize) -> Self {
+        Self { rate: per_second as f64, left: per_second as f64, filled: Instant::now() }
+    }
+
+    pub fn take(&mut self) -> bool {
+        let waited = std::mem::replace(&mut self.filled, Instant::now()).elapsed();
+        self.left = (self.left + waited.as_secs_f64() * self.rate).min(self.rate);
+        let has_one = self.left >= 1.0;
+        self.left -= f64::from(u8::from(has_one));
+        has_one
+    }
+
+    /// It has filled up again, so it can be forgotten.
+    pub fn is_idle(&self) -> bool {
+        self.filled.elapsed().as_secs() >= 1
+    }
+}

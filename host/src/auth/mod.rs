@@ -1,0 +1,218 @@
+//! Deciding who an HTTP request is from. Every doubt is a refusal.
+
+mod caller;
+mod oauth;
+pub mod tokens;
+
+pub use caller::{Bucket, Caller, Proof};
+
+use crate::config::{Config, OAuth};
+use crate::grants::paths::Stamp;
+use anyhow::Result;
+use oauth::Issuer;
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use tokens::{Token, TokenFile};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("a token is required; make one with `combined-mcp token create`")]
+    NoToken,
+    #[error("{0}")]
+    BadToken(String),
+    #[error(
+        "without a token, only the user who started the server is served, and {0}; make one with `combined-mcp token create`"
+    )]
+    Stranger(&'static str),
+    #[error("the issuer's keys cannot be fetched")]
+    IssuerUnreachable,
+}
+
+pub struct Authenticator {
+    file: TokenFile,
+    issuer: Option<Issuer>,
+    /// None is automatic.
+    required: Option<bool>,
+    /// The caller while auth is off.
+    local: Arc<Caller>,
+    known: Mutex<Known>,
+    requests_per_second: usize,
+    allowances: Mutex<HashMap<String, Bucket>>,
+}
+
+#[derive(Default)]
+struct Known {
+    stamp: Option<Stamp>,
+    /// By the digest of their tokens.
+    callers: HashMap<String, Arc<Caller>>,
+    /// Once set, it stays.
+    is_on: bool,
+}
+
+impl Authenticator {
+    pub fn new(config: &Config) -> Result<Self> {
+        let file = TokenFile::at(&config.locations);
+        let issuer = config.file.auth.clone().map(Issuer::new).transpose()?;
+        let is_on =
+            config.require_auth.unwrap_or_else(|| issuer.is_some() || file.has_ever_existed());
+        let authenticator = Self {
+            file,
+            issuer,
+            required: config.require_auth,
+            local: Caller::local(),
+            known: Mutex::new(Known { is_on, ..Known::default() }),
+            requests_per_second: config.limits().requests_per_second,
+            allowances: Mutex::default(),
+        };
+        authenticator.refresh();
+        Ok(authenticator)
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.known.lock().is_on
+    }
+
+    pub fn is_turned_off(&self) -> bool {
+        self.required == Some(false)
+    }
+
+    pub fn oauth(&self) -> Option<&OAuth> {
+        self.issuer.as_ref().map(|issuer| &issuer.settings)
+    }
+
+    pub fn summary(&self) -> String {
+        let tokens =
+            self.known.lock().callers.values().filter(|caller| !caller.has_expired()).count();
+        let issuer = self
+            .oauth()
+            .map(|oauth| format!(", and JWTs from {}", oauth.issuer))
+            .unwrap_or_default();
+        match (self.is_on(), self.is_turned_off()) {
+            (true, _) => format!("on; valid tokens: {tokens}{issuer}"),
+            (false, true) => {
+                "OFF (MCP_REQUIRE_AUTH=0): anyone who can connect has every tool".to_owned()
+            }
+            (false, false) => {
+                "no tokens yet, so only this user on this machine is served".to_owned()
+            }
+        }
+    }
+
+    /// One `stat`, unless the file has changed. Callers whose tokens are gone are revoked.
+    pub fn refresh(&self) {
+        let mut known = self.known.lock();
+        let stamp = Stamp::of(&self.file.path);
+        if stamp == known.stamp || self.is_turned_off() {
+            return;
+        }
+        self.local.revoked.cancel();
+        let _ = self.file.remember().inspect_err(|error| tracing::warn!("{error:#}"));
+        let tokens = self
+            .file
+            .read()
+            .inspect_err(|error| tracing::warn!("every token is refused: {error:#}"));
+        let mut old = std::mem::take(&mut known.callers);
+        let caller = |token: Token| {
+            let is_same = |old: &Arc<Caller>| {
+                old.scopes == token.scopes
+                    && old.expires == token.expiry()
+                    && !old.revoked.is_cancelled()
+            };
+            let kept = old
+                .get(&token.sha256)
+                .is_some_and(is_same)
+                .then(|| old.remove(&token.sha256))
+                .flatten();
+            (token.sha256.clone(), kept.unwrap_or_else(|| caller_of(token)))
+        };
+        *known = Known {
+            stamp,
+            callers: tokens.unwrap_or_default().into_iter().map(caller).collect(),
+            is_on: true,
+        };
+        old.values().for_each(|caller| caller.revoked.cancel());
+    }
+
+    /// For changes that no request happens to notice.
+    pub fn sweep(&self) {
+        self.refresh();
+        let now = std::time::SystemTime::now();
+        let known = self.known.lock();
+        let expired = known
+            .callers
+            .values()
+            .filter(|caller| caller.expires.is_some_and(|expires| expires <= now));
+        expired.for_each(|caller| caller.revoked.cancel());
+        drop(known);
+        self.allowances.lock().retain(|_, bucket| !bucket.is_idle());
+    }
+
+    /// `stranger` says why the connection is not the server's own user's, if it is not.
+    pub async fn identify(
+        &self,
+        token: Option<&str>,
+        stranger: impl Future<Output = Option<&'static str>>,
+    ) -> Result<Arc<Caller>, Refusal> {
+        self.refresh();
+        if !self.is_on() {
+            let why = if self.is_turned_off() { None } else { stranger.await };
+            return why.map_or_else(|| Ok(self.local.clone()), |why| Err(Refusal::Stranger(why)));
+        }
+        let token = token.ok_or(Refusal::NoToken)?;
+        let caller = match self.issuer.as_ref().filter(|_| !token.starts_with(tokens::PREFIX)) {
+            Some(issuer) => issuer.verify(token).await?,
+            None => {
+                let found = self.known.lock().callers.get(&tokens::digest(token)).cloned();
+                found.ok_or_else(|| {
+                    Refusal::BadToken("the token is unknown or was revoked".to_owned())
+                })?
+            }
+        };
+        self.confirm(&caller).map(|()| caller)
+    }
+
+    /// For a caller that was identified earlier.
+    pub fn confirm(&self, caller: &Caller) -> Result<(), Refusal> {
+        match (caller.has_expired(), caller.revoked.is_cancelled()) {
+            (true, _) => Err(Refusal::BadToken("the token has expired".to_owned())),
+            (false, true) => Err(Refusal::BadToken("the token was revoked".to_owned())),
+            (false, false) => Ok(()),
+        }
+    }
+
+    /// False if the caller's token is over its rate.
+    pub fn admit(&self, caller: &Caller) -> bool {
+        let new = || Bucket::new(self.requests_per_second);
+        caller.proof == Proof::None
+            || self.allowances.lock().entry(caller.id.clone()).or_insert_with(new).take()
+    }
+}
+
+fn caller_of(token: Token) -> Arc<Caller> {
+    let (id, name) = (format!("token:{}", token.sha256), format!("{}#{}", token.name, token.id()));
+    Arc::new(Caller {
+        id,
+        name,
+        proof: Proof::Token,
+        expires: token.expiry(),
+        scopes: token.scopes,
+        revoked: Default::default(),
+    })
+}
+
+/// 256 random bits.
+pub fn random_hex() -> String {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).expect("the system has a random source");
+    hex::encode(bytes)
+}
+
+pub fn is_loopback_host(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
+}

@@ -1,0 +1,145 @@
+//! `wasi:http` under `hosts`. The host never follows a redirect, so each hop is checked here.
+
+mod clients;
+
+pub use clients::Clients;
+
+use crate::family::Call;
+use crate::grants::Denial;
+use crate::wasm::Setup;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use http::header::{HOST, HeaderValue};
+use http_body_util::{BodyExt, Limited, StreamBody};
+use std::sync::Arc;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+/// On every request of a plugin, so that no combined-mcp daemon takes it for its own user's.
+pub const PLUGIN_HEADER: &str = "x-combined-mcp-plugin";
+const MOST_HOSTS_RECORDED: usize = 20;
+
+#[derive(Clone)]
+pub struct Hooks {
+    pub setup: Arc<Setup>,
+    pub call: Arc<Call>,
+}
+
+type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+
+impl WasiHttpHooks for Hooks {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Pending<()>,
+    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        let hooks = self.clone();
+        let patience = options.and_then(|options| {
+            Some(options.connect_timeout.unwrap_or_default() + options.first_byte_timeout?)
+        });
+        Box::new(async move {
+            let sent = tokio::time::timeout(
+                patience.unwrap_or(hooks.setup.timeout * 2),
+                hooks.send(request),
+            )
+            .await;
+            let response = sent.map_err(|_| Error::ConnectionReadTimeout)??;
+            Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
+        })
+    }
+}
+
+impl Hooks {
+    async fn send(
+        &self,
+        request: http::Request<WasiBody>,
+    ) -> Result<http::Response<WasiBody>, Error> {
+        let (mut parts, body) = request.into_parts();
+        // The name that is checked comes from the same parser as the name that is dialled.
+        let url =
+            url::Url::parse(&parts.uri.to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
+        let (Some(host), Some(port)) =
+            (url.host().map(|host| host.to_owned()), url.port_or_known_default())
+        else {
+            return Err(Error::HttpRequestUriInvalid);
+        };
+        self.record(format!("{host}:{port}"));
+        let grants = &self.setup.grants;
+        let reach = grants.check_host(&host, port).map_err(|denial| self.refuse(&denial))?;
+        // A tunnel would carry bytes that nothing here has seen.
+        if parts.method == http::Method::CONNECT {
+            return Err(Error::HttpRequestMethodInvalid);
+        }
+        parts.headers.remove(HOST);
+        parts.headers.insert(PLUGIN_HEADER, HeaderValue::from_static("1"));
+
+        let limits = &self.setup.host.limits;
+        let too_large = |_| {
+            failure(format!(
+                "the request is over {} bytes (server.limits.request), or broke off",
+                limits.request
+            ))
+        };
+        let body =
+            Limited::new(body, limits.request).collect().await.map_err(too_large)?.to_bytes();
+        let client = self
+            .setup
+            .host
+            .http
+            .get(&url, reach)
+            .await
+            .map_err(|error| failure(format!("{error:#}")))?;
+        let mut request = client.request(parts.method, url).headers(parts.headers);
+        if !body.is_empty() {
+            request = request.body(body);
+        }
+        let response =
+            request.send().await.map_err(|error| match clients::is_private_address(&error) {
+                true => self.refuse(&grants.private_host(&host, port)),
+                false => explain(error),
+            })?;
+        Ok(bounded(response, limits.fetch_body))
+    }
+
+    fn record(&self, host: String) {
+        let hosts = &mut self.call.trail.lock().hosts;
+        if hosts.len() < MOST_HOSTS_RECORDED && !hosts.contains(&host) {
+            hosts.push(host);
+        }
+    }
+
+    fn refuse(&self, denial: &Denial) -> Error {
+        self.call.note_denial(denial);
+        Error::HttpRequestDenied
+    }
+}
+
+/// The limit counts the bytes after decompression.
+fn bounded(response: reqwest::Response, limit: usize) -> http::Response<WasiBody> {
+    let (parts, body) = http::Response::from(response).into_parts();
+    let mut size = 0;
+    let chunks =
+        body.into_data_stream().map_err(explain).map(move |chunk: Result<Bytes, Error>| {
+            let chunk = chunk?;
+            size += chunk.len();
+            if size > limit {
+                Err(Error::HttpResponseBodySize(Some(limit as u64)))
+            } else {
+                Ok(http_body::Frame::data(chunk))
+            }
+        });
+    http::Response::from_parts(parts, StreamBody::new(chunks).boxed_unsync())
+}
+
+fn failure(message: String) -> Error {
+    Error::InternalError(Some(message))
+}
+
+fn explain(error: reqwest::Error) -> Error {
+    let stage = match () {
+        () if error.is_connect() => "cannot connect",
+        () if error.is_decode() || error.is_body() => "cannot read or decompress the body",
+        () => "the request failed",
+    };
+    failure(format!("{stage}: {}", anyhow::Error::from(error.without_url()).root_cause()))
+}

@@ -1,0 +1,172 @@
+//! Calls that take several rounds: a plugin's requests for input, and `ask`. The server keeps
+//! nothing between rounds; the state travels with the client, sealed.
+
+use super::{Failure, RequestError};
+use crate::family::{Client, Input, Stop};
+use crate::grants::Denial;
+use rmcp::model::{ClientCapabilities, JsonObject, RequestStateCodec, SealOptions};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+const STATE_LIFETIME: Duration = Duration::from_secs(3600);
+const CONFIRMATION: &str = "confirm-call";
+const MOST_SHOWN_BYTES: usize = 8000;
+
+pub enum Outcome<T> {
+    Done(T),
+    NeedsInput(InputRequest),
+}
+
+pub struct InputRequest {
+    /// MCP requests, under the keys that their answers must come back with.
+    pub requests: JsonObject,
+    pub state: String,
+}
+
+pub struct Seal(LazyLock<RequestStateCodec>);
+
+impl Default for Seal {
+    fn default() -> Self {
+        Self(LazyLock::new(|| RequestStateCodec::new_unchecked(crate::auth::random_hex())))
+    }
+}
+
+#[derive(Default, Deserialize, Serialize)]
+struct State {
+    /// The person has said yes to these arguments.
+    confirmed: bool,
+    plugin: Option<String>,
+}
+
+pub struct Round<'a> {
+    seal: &'a Seal,
+    capabilities: ClientCapabilities,
+    caller: String,
+    target: String,
+    /// The arguments, if the person must confirm them.
+    to_confirm: Option<String>,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(
+        seal: &'a Seal,
+        client: &Client,
+        target: String,
+        to_confirm: Option<String>,
+    ) -> Self {
+        Self {
+            seal,
+            capabilities: client.capabilities.clone(),
+            caller: client.caller.id.clone(),
+            target,
+            to_confirm,
+        }
+    }
+
+    /// A state opens only for the caller and target that it was made for.
+    fn binding(&self) -> Vec<u8> {
+        json!([self.caller, self.target, self.to_confirm]).to_string().into_bytes()
+    }
+
+    /// The input for the plugin, unless the person must be asked first.
+    pub(super) fn open(&self, input: Input) -> Result<Outcome<Input>, Failure> {
+        let open = |sealed: &String| self.seal.0.open_json_with::<State>(sealed, &self.binding());
+        let state = input.state.as_ref().map(open).transpose().map_err(|_| {
+            RequestError::Invalid(
+                "requestState was altered, has expired or belongs to another call.".to_owned(),
+            )
+        })?;
+        if input.responses.iter().flatten().any(|(_, answer)| !answer.is_object()) {
+            return Err(RequestError::Invalid(
+                "Each of inputResponses must be an object.".to_owned(),
+            )
+            .into());
+        }
+        let is_confirmed = state.as_ref().is_some_and(|state| state.confirmed);
+        let Some(arguments) = self.to_confirm.as_ref().filter(|_| !is_confirmed) else {
+            return Ok(Outcome::Done(Input {
+                state: state.and_then(|state| state.plugin),
+                ..input
+            }));
+        };
+
+        let target = &self.target;
+        let answer =
+            state.and(input.responses).and_then(|mut answers| answers.shift_remove(CONFIRMATION));
+        let refuse = |why: &str| Err(Stop::Denied(Denial(format!("the {target} {why}"))).into());
+        match answer {
+            Some(answer) if answer["action"] == "accept" => Ok(Outcome::Done(Input::default())),
+            Some(_) => refuse("was not run, because the user did not allow it."),
+            None if !can_show_form(&self.capabilities) => refuse(
+                "needs the user's confirmation (ask in the config), and this client cannot ask for it.",
+            ),
+            None => {
+                let shown = &arguments[..arguments.floor_char_boundary(MOST_SHOWN_BYTES)];
+                let hidden = match arguments.len() - shown.len() {
+                    0 => String::new(),
+                    bytes => format!("\n[and {bytes} more bytes, not shown]"),
+                };
+                let message = format!("Allow the {target} with these arguments?\n{shown}{hidden}");
+                let params = json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
+                let request = json!({"method": "elicitation/create", "params": params});
+                self.request(
+                    [(CONFIRMATION.to_owned(), request)].into_iter().collect(),
+                    &State::default(),
+                )
+            }
+        }
+    }
+
+    /// Seals a plugin's request for input.
+    pub(super) fn close<T>(&self, result: Result<T, Stop>) -> Result<Outcome<T>, Failure> {
+        match result {
+            Err(Stop::NeedsInput { requests, state }) => {
+                for request in requests.values() {
+                    self.check_supported(request)?;
+                }
+                self.request(requests, &State { confirmed: true, plugin: state })
+            }
+            other => Ok(Outcome::Done(other?)),
+        }
+    }
+
+    fn check_supported(&self, request: &Value) -> Result<(), Failure> {
+        let has = &self.capabilities;
+        let (capability, supported) = match request["method"].as_str() {
+            Some("elicitation/create") if request["params"]["mode"] == "url" => {
+                ("elicitation", has.elicitation.as_ref().is_some_and(|modes| modes.url.is_some()))
+            }
+            Some("elicitation/create") => ("elicitation", can_show_form(has)),
+            Some("sampling/createMessage") => ("sampling", has.sampling.is_some()),
+            Some("roots/list") => ("roots", has.roots.is_some()),
+            _ => {
+                return Err(Stop::Crashed(
+                    "it may ask only for elicitation, sampling or roots".to_owned(),
+                )
+                .into());
+            }
+        };
+        if supported { Ok(()) } else { Err(RequestError::MissingCapability(capability).into()) }
+    }
+
+    fn request<T>(&self, requests: JsonObject, state: &State) -> Result<Outcome<T>, Failure> {
+        let binding = self.binding();
+        let options = SealOptions::new().associated_data(&binding).ttl(STATE_LIFETIME);
+        let state = self
+            .seal
+            .0
+            .seal_json_with(state, &options)
+            .map_err(|error| Stop::Failed(error.to_string()))?;
+        Ok(Outcome::NeedsInput(InputRequest { requests, state }))
+    }
+}
+
+/// A client that names no mode has forms.
+fn can_show_form(capabilities: &ClientCapabilities) -> bool {
+    capabilities
+        .elicitation
+        .as_ref()
+        .is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+}

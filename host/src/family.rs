@@ -1,0 +1,194 @@
+//! The one trait behind which native tools and components look alike, and the values of a call.
+
+#![expect(deprecated, reason = "logging is deprecated, but clients of every era use it")]
+
+use crate::auth::Caller;
+use crate::grants::{Denial, Grants};
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use rmcp::model::{
+    ClientCapabilities, ContentBlock, JsonObject, LoggingLevel, PromptMessage, ResourceContents,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc;
+
+/// A plugin, or the shell. Dropping one of these futures cancels its work.
+pub trait Family: Send + Sync {
+    fn name(&self) -> &str;
+    fn grants(&self) -> &Grants;
+    /// The SHA-256 of a component.
+    fn digest(&self) -> Option<&str>;
+    fn manifest(&self) -> &Manifest;
+
+    fn call_tool<'a>(
+        &'a self,
+        name: &'a str,
+        arguments: JsonObject,
+        call: &'a Arc<Call>,
+    ) -> Answer<'a, Reply>;
+
+    fn get_prompt<'a>(
+        &'a self,
+        _name: &'a str,
+        _arguments: JsonObject,
+        _: &'a Arc<Call>,
+    ) -> Answer<'a, Vec<PromptMessage>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    fn has_resources(&self) -> bool {
+        false
+    }
+
+    fn list_resources<'a>(&'a self, _: &'a Arc<Call>) -> Answer<'a, Vec<rmcp::model::Resource>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    /// Empty if there is no such resource.
+    fn read_resource<'a>(
+        &'a self,
+        _uri: &'a str,
+        _: &'a Arc<Call>,
+    ) -> Answer<'a, Vec<ResourceContents>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    fn complete<'a>(&'a self, _request: Completion, _: &'a Arc<Call>) -> Answer<'a, Vec<String>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+}
+
+pub type Answer<'a, T> = BoxFuture<'a, Result<T, Stop>>;
+
+#[derive(Clone, Default, Deserialize, Serialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Manifest {
+    pub tools: Vec<ToolDefinition>,
+    pub prompts: Vec<rmcp::model::Prompt>,
+    pub resource_templates: Vec<rmcp::model::ResourceTemplate>,
+    /// TOML that the plugin would like in its table. It grants nothing.
+    pub needs: String,
+    /// It may differ from one call of `describe` to the next.
+    pub dynamic: bool,
+}
+
+#[derive(Clone, Deserialize, Serialize, PartialEq)]
+pub struct ToolDefinition {
+    #[serde(flatten)]
+    pub tool: rmcp::model::Tool,
+    /// Its replies never need paging, so it gets no `maxBytes` or `cursor`.
+    #[serde(default)]
+    pub short: bool,
+}
+
+pub struct Completion {
+    pub target: String,
+    pub argument: String,
+    pub value: String,
+    pub filled: Value,
+}
+
+#[derive(Default)]
+pub struct Reply {
+    pub content: Vec<ContentBlock>,
+    /// More members of the MCP result, such as `structuredContent`.
+    pub extra: JsonObject,
+    pub is_error: bool,
+}
+
+impl Reply {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { content: vec![ContentBlock::text(text)], ..Self::default() }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+}
+
+/// Why a call ended without its result.
+#[derive(Debug, thiserror::Error)]
+pub enum Stop {
+    #[error("{0}")]
+    Failed(String),
+    #[error("Invalid arguments: {0}")]
+    BadArguments(String),
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    #[error(
+        "The plugin ran past its time limit of {limit:?}. To raise it, set timeout in [{table}]."
+    )]
+    TimedOut { table: String, limit: Duration },
+    #[error("The plugin crashed: {0}")]
+    Crashed(String),
+    #[error("The plugin asked for input where none can be given.")]
+    NeedsInput { requests: JsonObject, state: Option<String> },
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        error
+            .downcast::<Denial>()
+            .map_or_else(|other| Self::Failed(format!("{other:#}")), Self::Denied)
+    }
+}
+
+/// Who is asking, and how to reach them while the call runs.
+#[derive(Clone)]
+pub struct Client {
+    pub caller: Arc<Caller>,
+    pub capabilities: ClientCapabilities,
+    pub notices: Option<mpsc::Sender<Notice>>,
+}
+
+impl Client {
+    /// One that can be neither told nor asked anything.
+    pub fn silent(caller: Arc<Caller>) -> Self {
+        Self { caller, capabilities: ClientCapabilities::default(), notices: None }
+    }
+
+    pub async fn tell(&self, notice: Notice) {
+        if let Some(notices) = &self.notices {
+            let _ = notices.send(notice).await;
+        }
+    }
+}
+
+pub enum Notice {
+    Progress { done: f64, total: Option<f64>, message: Option<String> },
+    Log { level: LoggingLevel, logger: String, message: String },
+}
+
+/// The client's answers to a `Stop::NeedsInput`, and the state that went with it.
+#[derive(Default)]
+pub struct Input {
+    pub responses: Option<JsonObject>,
+    pub state: Option<String>,
+}
+
+pub struct Call {
+    pub client: Client,
+    pub input: Input,
+    /// Folders and store are read-only for this call.
+    pub read_only: bool,
+    pub reply_bytes: usize,
+    pub trail: Mutex<Trail>,
+}
+
+/// What a call ran into, for its error and for the audit log.
+#[derive(Default)]
+pub struct Trail {
+    pub last_denial: Option<Denial>,
+    /// The hosts that it asked for.
+    pub hosts: Vec<String>,
+}
+
+impl Call {
+    /// Keeps the cause, of which WASI would give the plugin only a number.
+    pub fn note_denial(&self, denial: &Denial) {
+        self.trail.lock().last_denial = Some(denial.clone());
+    }
+}

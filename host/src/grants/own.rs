@@ -1,0 +1,110 @@
+//! The files that no tool may reach, whatever it is granted.
+
+use super::paths::{self, Stamp, is_within};
+use crate::config::Config;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// A file of one of these names configures an MCP client, which would run what it says.
+const CLIENT_FILES: [&str; 3] = [".mcp.json", ".claude.json", "claude_desktop_config.json"];
+const CLIENT_FILES_IN_FOLDERS: [(&str, &str); 4] = [
+    (".cursor", "mcp.json"),
+    (".vscode", "mcp.json"),
+    (".gemini", "settings.json"),
+    (".codex", "config.toml"),
+];
+
+#[derive(Default, PartialEq)]
+pub struct OwnFiles {
+    /// Real paths that may be neither read nor changed.
+    pub hidden: Vec<OwnPath>,
+    /// The links that lead to them. Replacing one would swap the file.
+    pub links: Vec<PathBuf>,
+    /// The single files among them, which a hard link could reach under another name.
+    files: Vec<PathBuf>,
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct OwnPath {
+    pub path: PathBuf,
+    pub is_folder: bool,
+}
+
+impl OwnFiles {
+    pub fn new(config: &Config, plugin_files: &[PathBuf]) -> Self {
+        let at = &config.locations;
+        let folders =
+            [at.config_folder.clone(), at.plugins.clone(), at.state.clone(), at.compiled()];
+        let mut files = vec![at.config.clone(), at.tokens.clone(), at.store(), at.audit_log()];
+        files.extend(plugin_files.iter().cloned());
+        files.extend(config.file.server.tls.as_ref().map(|tls| tls.key.clone()));
+
+        let mut own = Self {
+            hidden: vec![],
+            links: vec![],
+            files: vec![],
+            binary: std::env::current_exe().ok(),
+        };
+        let marked =
+            folders.iter().map(|path| (path, true)).chain(files.iter().map(|path| (path, false)));
+        for (path, is_folder) in marked {
+            let Ok(found) = paths::resolve(path, true) else { continue };
+            for link in found.links {
+                if !own.hides(&link.path) && !own.links.contains(&link.path) {
+                    own.links.push(link.path);
+                }
+            }
+            if !own.hides(&found.real) {
+                own.hidden.push(OwnPath { path: found.real, is_folder });
+            }
+        }
+        own.files = files;
+        own
+    }
+
+    pub fn hides(&self, real: &Path) -> bool {
+        // A process's folder there gives out its memory, environment and open files.
+        let in_proc = real.as_os_str().as_bytes().strip_prefix(b"/proc/");
+        in_proc.is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
+            || self.hidden.iter().any(|own| is_within(real, &own.path))
+    }
+
+    /// Something of the server's at or below `real`, which moving or deleting it would take along.
+    pub fn lying_within(&self, real: &Path) -> Option<&PathBuf> {
+        let hidden = self.hidden.iter().map(|own| &own.path);
+        hidden.chain(&self.links).chain(&self.binary).find(|own| is_within(own, real))
+    }
+
+    pub fn has_identity(&self, identity: (u64, u64)) -> bool {
+        self.files
+            .iter()
+            .any(|file| Stamp::of(file).is_some_and(|stamp| stamp.identity == identity))
+    }
+
+    /// Why a plugin's file access may not write a path that it may read.
+    pub fn write_guard(&self, path: &Path) -> Option<&'static str> {
+        let is_client_file = CLIENT_FILES.iter().any(|name| is_named(path, name))
+            || CLIENT_FILES_IN_FOLDERS.iter().any(|(folder, name)| {
+                is_named(path, name) && path.parent().is_some_and(|parent| is_named(parent, folder))
+            });
+        if path.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
+            Some("is in a .git folder, which only git may change")
+        } else if is_client_file {
+            Some("holds an MCP client's settings, which only the user may change")
+        } else if self.binary.as_deref() == Some(path) {
+            Some("is the server's own program")
+        } else {
+            None
+        }
+    }
+
+    /// A folder moved or linked to such a name would bring a client's settings into being.
+    pub fn is_client_folder(path: &Path) -> bool {
+        CLIENT_FILES_IN_FOLDERS.iter().any(|(folder, _)| is_named(path, folder))
+    }
+}
+
+fn is_named(path: &Path, name: &str) -> bool {
+    path.file_name().is_some_and(|found| found.eq_ignore_ascii_case(name))
+}

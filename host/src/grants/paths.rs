@@ -1,0 +1,139 @@
+//! Turning a path into the real one, and opening exactly that. A check is made on the real path,
+//! and the open refuses every link, so a link swapped in between fails instead of leading out.
+
+use rustix::fd::{AsFd, OwnedFd};
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::Errno;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+const MOST_LINKS: usize = 40;
+const MOST_PATH_BYTES: usize = 4096;
+
+pub struct Resolved {
+    /// Absolute, with no link and no `..`. It need not exist.
+    pub real: PathBuf,
+    pub links: Vec<Link>,
+}
+
+pub struct Link {
+    pub path: PathBuf,
+    /// The link with the rest of the path, as it stood when the link was met.
+    pub spelling: PathBuf,
+}
+
+/// `path` must be absolute.
+pub fn resolve(path: &Path, follow_last: bool) -> io::Result<Resolved> {
+    if path.as_os_str().len() >= MOST_PATH_BYTES {
+        return Err(Errno::NAMETOOLONG.into());
+    }
+    // One system call settles the usual case.
+    if !path.components().any(|part| part == Component::ParentDir) {
+        let real: PathBuf = path.components().collect();
+        let last = if follow_last { OFlags::empty() } else { OFlags::NOFOLLOW };
+        match open(&real, OFlags::PATH | last) {
+            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {}
+            _ => return Ok(Resolved { real, links: Vec::new() }),
+        }
+    }
+    let mut resolved = Resolved { real: "/".into(), links: Vec::new() };
+    let mut rest = path.to_owned();
+    loop {
+        let mut parts = rest.components();
+        let Some(part) = parts.next() else { return Ok(resolved) };
+        let mut after = parts.as_path().to_owned();
+        match part {
+            Component::RootDir => resolved.real = "/".into(),
+            Component::ParentDir => drop(resolved.real.pop()),
+            Component::Normal(name) => {
+                let next = resolved.real.join(name);
+                let follows = follow_last || after.components().next().is_some();
+                match follows.then(|| next.read_link().ok()).flatten() {
+                    Some(_) if resolved.links.len() == MOST_LINKS => return Err(Errno::LOOP.into()),
+                    Some(target) => {
+                        let spelling = next.join(&after).components().collect();
+                        resolved.links.push(Link { path: next, spelling });
+                        after = target.join(after);
+                    }
+                    None => resolved.real = next,
+                }
+            }
+            Component::CurDir | Component::Prefix(_) => {}
+        }
+        rest = after;
+    }
+}
+
+/// Opens a real path. Fails if any part of it is a link.
+pub fn open(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    open_in(CWD, real, flags)
+}
+
+pub fn open_in(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let mode = if flags.contains(OFlags::CREATE) { Mode::from(0o666) } else { Mode::empty() };
+    // Opening a FIFO would otherwise wait for its other end.
+    let never_waits = if flags.contains(OFlags::PATH) {
+        OFlags::empty()
+    } else {
+        OFlags::NONBLOCK | OFlags::NOCTTY
+    };
+    crate::platform::open_without_links(
+        folder.as_fd(),
+        path,
+        flags | never_waits | OFlags::CLOEXEC,
+        mode,
+    )
+}
+
+/// `Path::starts_with` for real paths, without parsing them.
+pub fn is_within(real: &Path, folder: &Path) -> bool {
+    let folder = folder.as_os_str().as_bytes();
+    let rest = real.as_os_str().as_bytes().strip_prefix(folder);
+    rest.is_some_and(|rest| rest.is_empty() || rest[0] == b'/' || folder == b"/")
+}
+
+/// Changes whenever a file does.
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
+pub struct Stamp {
+    pub identity: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let found = path.metadata().ok()?;
+        let changed = (found.ctime(), found.ctime_nsec());
+        Some(Self { identity: (found.dev(), found.ino()), size: found.size(), changed })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::os::unix::fs::symlink;
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn resolving_agrees_with_the_kernel(
+            parts in prop::collection::vec(prop::sample::select(&["a", "b", "up", "abs", "..", "."][..]), 0..6),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let top = folder.path().canonicalize().unwrap();
+            std::fs::create_dir_all(top.join("a/b")).unwrap();
+            symlink("..", top.join("a/b/up")).unwrap();
+            symlink(top.join("a/b"), top.join("abs")).unwrap();
+            let path = top.join(parts.join("/"));
+            let real = resolve(&path, true).unwrap().real;
+            prop_assert!(real.components().all(|part| part != Component::ParentDir));
+            if let Ok(expected) = path.canonicalize() {
+                prop_assert_eq!(real, expected);
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The shell and process tools. They are native because WASI can start no process.
+
+mod background;
+mod clean;
+mod execute;
+mod output;
+mod process;
+mod table;
+
+pub use table::Processes;
+
+use crate::family::{Answer, Call, Family, Manifest, Reply, Stop};
+use crate::grants::{Access, Files, Grants};
+use crate::sandbox::{Job, Sandbox};
+use rmcp::model::JsonObject;
+use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+/// After the handshake has been answered.
+const WARM_UP_DELAY: Duration = Duration::from_millis(300);
+
+static MANIFEST: LazyLock<Manifest> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("tools.json")).expect("tools.json is a manifest")
+});
+
+pub struct Shell {
+    sandbox: Arc<Sandbox>,
+    processes: Arc<Processes>,
+}
+
+impl Shell {
+    pub fn new(sandbox: Sandbox, processes: Arc<Processes>, warms_up: bool) -> Self {
+        let sandbox = Arc::new(sandbox);
+        if warms_up && sandbox.grants().working_directory.is_some() {
+            let unless_replaced = Arc::downgrade(&sandbox);
+            tokio::spawn(async move {
+                tokio::time::sleep(WARM_UP_DELAY).await;
+                if let Some(sandbox) = unless_replaced.upgrade() {
+                    sandbox.warm_up().await;
+                }
+            });
+        }
+        Self { sandbox, processes }
+    }
+
+    fn job(
+        &self,
+        command: &str,
+        cwd: Option<&str>,
+        env: BTreeMap<String, String>,
+    ) -> Result<Job, Stop> {
+        if command.trim().is_empty() {
+            return Err(Stop::BadArguments("command is empty".to_owned()));
+        }
+        let grants = self.sandbox.grants();
+        let path = grants.expand(cwd.unwrap_or("."))?;
+        let files = Files { grants: grants.clone(), read_only: true };
+        let directory = match files.locate(&path, Access::Read, true) {
+            _ if self.sandbox.is_off() => path,
+            Ok(real) => real,
+            Err(crate::grants::FileError::Denied(denial)) => return Err(denial.into()),
+            Err(other) => return Err(Stop::BadArguments(format!("cwd: {other}"))),
+        };
+        if !directory.is_dir() {
+            return Err(Stop::BadArguments(format!(
+                "cwd: {} is not a folder",
+                directory.display()
+            )));
+        }
+        Ok(Job {
+            program: "/bin/sh".into(),
+            arguments: ["-c", "--", command].map(str::to_owned).into(),
+            environment: env.into_iter().collect(),
+            directory: Some(directory),
+            terminal: None,
+        })
+    }
+}
+
+fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, Stop> {
+    serde_json::from_value(arguments.into()).map_err(|error| Stop::BadArguments(error.to_string()))
+}
+
+/// The schema has made sure that it is not negative.
+fn seconds(given: Option<f64>, default: u64) -> Duration {
+    given.map_or(Duration::from_secs(default), |seconds| {
+        Duration::from_secs_f64(seconds.clamp(0.0, 1e7))
+    })
+}
+
+impl Family for Shell {
+    fn name(&self) -> &str {
+        "shell"
+    }
+
+    fn grants(&self) -> &Grants {
+        self.sandbox.grants()
+    }
+
+    fn digest(&self) -> Option<&str> {
+        None
+    }
+
+    fn manifest(&self) -> &Manifest {
+        &MANIFEST
+    }
+
+    fn call_tool<'a>(
+        &'a self,
+        name: &'a str,
+        arguments: JsonObject,
+        call: &'a Arc<Call>,
+    ) -> Answer<'a, Reply> {
+        Box::pin(async move {
+            match name {
+                "executeShell" => self.execute(parse(arguments)?, call).await,
+                "startProcess" => self.start(parse(arguments)?, call).await,
+                "processStatus" => self.status(parse(arguments)?, call),
+                "readProcessOutput" => self.read(parse(arguments)?, call).await,
+                "writeProcessInput" => self.write(parse(arguments)?, call).await,
+                "stopProcess" => self.stop(parse(arguments)?, call).await,
+                _ => unreachable!("the catalog has only the manifest's tools"),
+            }
+        })
+    }
+}

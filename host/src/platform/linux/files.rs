@@ -1,0 +1,71 @@
+//! The file system calls that POSIX lacks.
+
+use rustix::fd::{BorrowedFd, OwnedFd};
+use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags};
+use std::io;
+use std::mem::MaybeUninit;
+use std::path::Path;
+
+pub fn open_without_links(
+    folder: BorrowedFd,
+    path: &Path,
+    flags: OFlags,
+    mode: Mode,
+) -> io::Result<OwnedFd> {
+    match rustix::fs::openat2(folder, path, flags, mode, ResolveFlags::NO_SYMLINKS) {
+        Err(rustix::io::Errno::NOSYS) => {
+            Err(io::Error::other("file access needs openat2, from Linux 5.6"))
+        }
+        opened => Ok(opened?),
+    }
+}
+
+pub fn sync_file_system(any_file: OwnedFd) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(any_file)?)
+}
+
+pub fn is_remote(path: &Path) -> bool {
+    // NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph and AFS.
+    const REMOTE: [u32; 8] = [
+        0x6969,
+        0x517B,
+        0xFF53_4D42,
+        0xFE53_4D42,
+        0x6573_5546,
+        0x0102_1997,
+        0x00C3_6400,
+        0x5346_414F,
+    ];
+    rustix::fs::statfs(path).is_ok_and(|found| REMOTE.contains(&(found.f_type as u32)))
+}
+
+/// A folder's entries, in two allocations.
+pub struct Names {
+    bytes: Vec<u8>,
+    /// Where each name ends in `bytes`.
+    entries: Vec<(usize, FileType)>,
+}
+
+impl Names {
+    pub fn read(folder: BorrowedFd) -> io::Result<Self> {
+        let mut names = Self { bytes: Vec::with_capacity(1024), entries: Vec::with_capacity(32) };
+        let mut buffer = [MaybeUninit::uninit(); 32 << 10];
+        let mut listing = RawDir::new(folder, &mut buffer);
+        while let Some(entry) = listing.next() {
+            let entry = entry?;
+            let name = entry.file_name().to_bytes();
+            if name != b"." && name != b".." {
+                names.bytes.extend_from_slice(name);
+                names.entries.push((names.bytes.len(), entry.file_type()));
+            }
+        }
+        Ok(names)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], FileType)> {
+        let mut start = 0;
+        self.entries.iter().map(move |(end, file_type)| {
+            (&self.bytes[std::mem::replace(&mut start, *end)..*end], *file_type)
+        })
+    }
+}

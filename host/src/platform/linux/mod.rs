@@ -1,0 +1,58 @@
+//! Linux. The sandbox is Landlock for files, and seccomp for what Landlock leaves out.
+
+pub mod files;
+pub mod helper;
+pub mod landlock;
+mod launch;
+mod mask;
+pub mod peer;
+mod seccomp;
+mod tracee;
+mod tree;
+mod vet;
+
+use rustix::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+/// What every command may read.
+pub const SYSTEM_FOLDERS: [&str; 17] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/proc",
+    "/sys",
+    "/snap",
+    "/nix/store",
+    "/gnu/store",
+    "/run/current-system",
+    "/var/lib/dpkg",
+    "/var/cache/fontconfig",
+    "/home/linuxbrew/.linuxbrew",
+];
+
+/// The running program, even if its file has been replaced since.
+pub fn own_program() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("combined-mcp");
+    command
+}
+
+/// A large message then crosses in one write. It is no loss if this fails.
+pub fn widen_pipe(pipe: impl AsFd) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+}
+
+/// Ends a connection whose peer stops reading.
+pub fn drop_when_stalled(socket: impl AsFd, after: Duration) {
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(
+        socket,
+        after.as_millis().try_into().unwrap_or(i32::MAX as u32),
+    );
+}

@@ -1,0 +1,204 @@
+//! One consistent view of the families, with their tools and prompts under the names clients see.
+
+use crate::config::{Limits, suggestion};
+use crate::family::{Family, ToolDefinition};
+use crate::grants::paths::is_within;
+use anyhow::{Result, bail};
+use jsonschema::Validator;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+#[derive(Default)]
+pub struct Catalog {
+    pub families: Vec<Arc<dyn Family>>,
+    pub tools: Vec<Arc<Tool>>,
+    pub prompts: Vec<Prompt>,
+    by_name: HashMap<String, usize>,
+    /// What was refused.
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+    pub is_complete: bool,
+}
+
+pub struct Tool {
+    pub family: Arc<dyn Family>,
+    /// Without the prefix.
+    pub own_name: String,
+    pub listed: rmcp::model::Tool,
+    pub read_only: bool,
+    pub ask: bool,
+    /// Whether these arguments are the host's rather than the tool's own.
+    pub adds_max_bytes: bool,
+    pub adds_cursor: bool,
+    validator: OnceLock<Result<Validator, String>>,
+}
+
+#[derive(Clone)]
+pub struct Prompt {
+    pub family: Arc<dyn Family>,
+    pub own_name: String,
+    pub listed: rmcp::model::Prompt,
+}
+
+impl Catalog {
+    pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.by_name.get(name).map(|index| &self.tools[*index])
+    }
+
+    /// Adds all of a family or none of it.
+    pub fn add(
+        &mut self,
+        family: Arc<dyn Family>,
+        prefix: &str,
+        ask: &[String],
+        limits: &Limits,
+    ) -> Result<()> {
+        let manifest = family.manifest();
+        let clash = |kind: &str, name: &str, owner: &str| {
+            anyhow::anyhow!(
+                "its {kind} {name} clashes with one of {owner}; set prefix in [{}]",
+                family.grants().table
+            )
+        };
+        let mut tools: Vec<Tool> = Vec::new();
+        for definition in &manifest.tools {
+            let tool = Tool::new(&family, definition, prefix, ask, limits)?;
+            let name = &tool.listed.name;
+            if let Some(other) = self.tool(name) {
+                return Err(clash("tool", name, other.family.name()));
+            }
+            if tools.iter().any(|other| other.listed.name == *name) {
+                bail!("it has two tools named {name}");
+            }
+            tools.push(tool);
+        }
+        // A slip here would silently skip the confirmation.
+        if let Some(unknown) = ask.iter().find(|name| !tools.iter().any(|tool| tool.is_named(name)))
+        {
+            let hint = suggestion(unknown, tools.iter().map(|tool| tool.own_name.as_str()));
+            bail!("ask names {unknown}, which is not one of its tools.{hint}");
+        }
+        let mut prompts = Vec::new();
+        for prompt in &manifest.prompts {
+            let mut listed = prompt.clone();
+            listed.name.insert_str(0, prefix);
+            if let Some(other) = self.prompts.iter().find(|other| other.listed.name == listed.name)
+            {
+                return Err(clash("prompt", &listed.name, other.family.name()));
+            }
+            prompts.push(Prompt { family: family.clone(), own_name: prompt.name.clone(), listed });
+        }
+
+        for tool in tools {
+            self.by_name.insert(tool.listed.name.to_string(), self.tools.len());
+            self.tools.push(Arc::new(tool));
+        }
+        self.prompts.append(&mut prompts);
+        self.families.push(family);
+        Ok(())
+    }
+
+    /// All that the user should hear about.
+    pub fn complaints(&self) -> Vec<String> {
+        [self.problems.clone(), self.warnings.clone(), self.gaps_in_deny()].concat()
+    }
+
+    /// `deny` binds one plugin, which is easy to take for more.
+    fn gaps_in_deny(&self) -> Vec<String> {
+        let gap = |family: &Arc<dyn Family>| {
+            let own = family.grants();
+            let overlaps = |other: &&Arc<dyn Family>| {
+                let mut pairs = own
+                    .folders
+                    .iter()
+                    .flat_map(|a| other.grants().folders.iter().map(move |b| (a, b)));
+                let denies_the_same = own
+                    .deny
+                    .iter()
+                    .all(|glob| other.grants().deny.iter().any(|same| same.0 == glob.0));
+                !denies_the_same
+                    && pairs
+                        .any(|(a, b)| is_within(&a.path, &b.path) || is_within(&b.path, &a.path))
+            };
+            let others: Vec<_> =
+                self.families.iter().filter(overlaps).map(|other| other.name()).collect();
+            let what = "does not bind these, which reach the same folders";
+            (!others.is_empty())
+                .then(|| format!("deny in [{}] {what}: {}", own.table, others.join(", ")))
+        };
+        self.families
+            .iter()
+            .filter(|family| !family.grants().deny.is_empty())
+            .filter_map(gap)
+            .collect()
+    }
+}
+
+impl Tool {
+    fn new(
+        family: &Arc<dyn Family>,
+        definition: &ToolDefinition,
+        prefix: &str,
+        ask: &[String],
+        limits: &Limits,
+    ) -> Result<Self> {
+        let mut listed = definition.tool.clone();
+        let own_name = listed.name.to_string();
+        let name = format!("{prefix}{own_name}");
+        let is_plain =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        if !is_plain || !(1..=128).contains(&name.len()) {
+            bail!("the tool name {name:?} is not 1 to 128 letters, digits, _, - or .");
+        }
+        listed.name = name.into();
+
+        // Clients reject the whole list over one schema that is not an object's.
+        let schema = Arc::make_mut(&mut listed.input_schema);
+        let is_object = *schema.entry("type").or_insert("object".into()) == "object";
+        let Some(properties) =
+            schema.entry("properties").or_insert(json!({})).as_object_mut().filter(|_| is_object)
+        else {
+            bail!("the inputSchema of {own_name} does not describe an object");
+        };
+        let mut add = |name: &str, schema: Value| {
+            let adds = !definition.short && !properties.contains_key(name);
+            adds && properties.insert(name.to_owned(), schema).is_none()
+        };
+        let adds_max_bytes = add(
+            "maxBytes",
+            json!({"type": "integer", "description": format!("Default {}", limits.reply)}),
+        );
+        let adds_cursor =
+            add("cursor", json!({"type": "string", "description": "From a cut reply"}));
+
+        let read_only =
+            listed.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true);
+        let validator = OnceLock::new();
+        let mut tool = Self {
+            family: family.clone(),
+            own_name,
+            listed,
+            read_only,
+            ask: false,
+            adds_max_bytes,
+            adds_cursor,
+            validator,
+        };
+        tool.ask = ask.iter().any(|name| tool.is_named(name));
+        Ok(tool)
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        self.own_name == name || self.listed.name == name
+    }
+
+    pub fn validator(&self) -> Result<&Validator, String> {
+        let compile = || {
+            let schema = Value::Object((*self.listed.input_schema).clone());
+            jsonschema::validator_for(&schema)
+                .map_err(|error| format!("the tool's own schema is invalid: {error}"))
+        };
+        self.validator.get_or_init(compile).as_ref().map_err(Clone::clone)
+    }
+}

@@ -1,0 +1,103 @@
+//! What the server and a helper say to each other: JSON after its length, with descriptors beside.
+
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Comes with stdin, stdout and stderr.
+#[derive(Deserialize, Serialize)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub directory: PathBuf,
+    pub has_terminal: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Order {
+    Signal(i32),
+    /// SIGTERM, then SIGKILL.
+    End {
+        grace: Duration,
+    },
+    /// End the tree and exit. A socket that closes without this means that the server died.
+    Retire,
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Report {
+    Exited(Exit),
+    /// The leftovers have ended too.
+    Empty,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Exit {
+    /// 128 plus the signal, if one ended it.
+    pub code: i32,
+    pub has_leftovers: bool,
+    /// Why it never started.
+    pub failure: Option<String>,
+}
+
+pub fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let json = serde_json::to_vec(message)?;
+    Ok([&(json.len() as u32).to_le_bytes()[..], &json].concat())
+}
+
+/// Returns how many of the bytes went.
+pub fn send_start(
+    socket: impl AsFd,
+    bytes: &[u8],
+    descriptors: &[BorrowedFd],
+) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut beside = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() {
+        beside.push(SendAncillaryMessage::ScmRights(descriptors));
+    }
+    Ok(rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut beside, SendFlags::NOSIGNAL)?)
+}
+
+pub fn send(
+    mut socket: &UnixStream,
+    message: &impl Serialize,
+    descriptors: &[BorrowedFd],
+) -> io::Result<()> {
+    let bytes = frame(message)?;
+    let sent = send_start(socket, &bytes, descriptors)?;
+    socket.write_all(&bytes[sent..])
+}
+
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut beside = RecvAncillaryBuffer::new(&mut space);
+    let mut length = [0; 4];
+    let read = rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut length)],
+        &mut beside,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
+    socket.read_exact(&mut length[read.bytes..])?;
+    let mut json = vec![0; u32::from_le_bytes(length) as usize];
+    socket.read_exact(&mut json)?;
+    let mut descriptors = Vec::new();
+    for message in beside.drain() {
+        if let RecvAncillaryMessage::ScmRights(rights) = message {
+            descriptors.extend(rights);
+        }
+    }
+    Ok((serde_json::from_slice(&json)?, descriptors))
+}

@@ -1,0 +1,186 @@
+//! One request's dealings with its client while it runs: progress, logs, cancellation and questions.
+
+#![expect(
+    deprecated,
+    reason = "logging and sampling are deprecated, but clients of every era use them"
+)]
+
+use crate::auth::Caller;
+use crate::dispatch::{InputRequest, Outcome, RequestError};
+use crate::family::{Client, Input, Notice};
+use rmcp::model::{
+    CustomRequest, InputRequiredResult, InputResponses, JsonObject, LoggingLevel,
+    LoggingMessageNotificationParam, ProgressNotificationParam, ProtocolVersion, ServerRequest,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer};
+use serde_json::json;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc;
+
+const MOST_ROUNDS: usize = 20;
+const ANSWER_PATIENCE: Duration = Duration::from_secs(3600);
+
+pub struct Exchange {
+    context: RequestContext<RoleServer>,
+    caller: Arc<Caller>,
+    /// The least level that the client wants, if any.
+    log_level: Option<LoggingLevel>,
+    /// It speaks 2026-07-28 or later.
+    pub is_stateless: bool,
+}
+
+impl Exchange {
+    pub fn new(
+        context: RequestContext<RoleServer>,
+        caller: Arc<Caller>,
+        session_level: LoggingLevel,
+    ) -> Self {
+        let is_stateless = context
+            .protocol_version()
+            .is_some_and(|version| version >= ProtocolVersion::V_2026_07_28);
+        let log_level = if is_stateless { context.meta.log_level() } else { Some(session_level) };
+        Self { context, caller, log_level, is_stateless }
+    }
+
+    /// Runs `work` until it ends or is cancelled. Its notices are sent from here, since rmcp routes
+    /// them by the task that sends them.
+    pub async fn run<T, Work>(&self, work: impl FnOnce(Client) -> Work) -> Result<T, RequestError>
+    where
+        Work: Future<Output = Result<T, RequestError>>,
+    {
+        let (notices, mut sent) = mpsc::channel(16);
+        let capabilities = self.context.client_capabilities().unwrap_or_default();
+        let mut work = Box::pin(work(Client {
+            caller: self.caller.clone(),
+            capabilities,
+            notices: Some(notices),
+        }));
+        let forward = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(notice) = sent.recv() => self.tell(notice).await,
+                    result = &mut work => break result,
+                }
+            }
+        };
+        let result = self.unless_cancelled(forward).await;
+        while let Ok(notice) = sent.try_recv() {
+            self.tell(notice).await;
+        }
+        result
+    }
+
+    async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = Result<T, RequestError>>,
+    ) -> Result<T, RequestError> {
+        tokio::select! {
+            biased;
+            result = work => result,
+            () = self.context.ct.cancelled() => Err(RequestError::Failed("The call was cancelled.".to_owned())),
+            () = self.caller.revoked.cancelled() => Err(RequestError::Failed("The token was revoked.".to_owned())),
+        }
+    }
+
+    async fn tell(&self, notice: Notice) {
+        let peer = &self.context.peer;
+        // A client that has gone is noticed elsewhere.
+        let _ = match (notice, self.context.meta.get_progress_token()) {
+            (Notice::Progress { done, total, message }, Some(token)) => {
+                let mut progress = ProgressNotificationParam::new(token, done);
+                (progress.total, progress.message) = (total, message);
+                peer.notify_progress(progress).await
+            }
+            (Notice::Log { level, logger, message }, _)
+                if self.log_level.is_some_and(|least| level as u8 >= least as u8) =>
+            {
+                peer.notify_logging_message(
+                    LoggingMessageNotificationParam::new(level, message.into()).with_logger(logger),
+                )
+                .await
+            }
+            _ => Ok(()),
+        };
+    }
+
+    /// Like `run`, for work that may need input. A client from before 2026 is asked here and the
+    /// work is run again; a later one gets the request as its result.
+    pub async fn run_rounds<A: Clone, T, Work>(
+        &self,
+        arguments: A,
+        (responses, state): (Option<InputResponses>, Option<String>),
+        work: impl Fn(Client, A, Input) -> Work,
+    ) -> Result<Result<T, InputRequiredResult>, RequestError>
+    where
+        Work: Future<Output = Result<Outcome<T>, RequestError>>,
+    {
+        let mut input =
+            Input { responses: responses.map(|responses| responses.into_iter().collect()), state };
+        let mut arguments = Some(arguments);
+        for _ in 0..MOST_ROUNDS {
+            let Some(these) =
+                (if self.is_stateless { arguments.take() } else { arguments.clone() })
+            else {
+                break;
+            };
+            match self.run(|client| work(client, these, input)).await? {
+                Outcome::Done(result) => return Ok(Ok(result)),
+                Outcome::NeedsInput(InputRequest { requests, state }) if self.is_stateless => {
+                    let requests = serde_json::from_value(requests.into());
+                    let requests = requests.map_err(|error| {
+                        RequestError::Failed(format!(
+                            "The plugin's input request is invalid: {error}"
+                        ))
+                    })?;
+                    return Ok(Err(InputRequiredResult::new(Some(requests), Some(state))));
+                }
+                Outcome::NeedsInput(InputRequest { requests, state }) => {
+                    input = Input {
+                        responses: Some(self.unless_cancelled(self.ask(requests)).await?),
+                        state: Some(state),
+                    };
+                }
+            }
+        }
+        Err(RequestError::Failed(format!(
+            "The plugin asked for input more than {MOST_ROUNDS} times."
+        )))
+    }
+
+    async fn ask(&self, requests: JsonObject) -> Result<JsonObject, RequestError> {
+        let mut answers = JsonObject::new();
+        for (key, request) in requests {
+            let method = request["method"].as_str().unwrap_or_default();
+            let sent = self.context.peer.send_request(ServerRequest::CustomRequest(
+                CustomRequest::new(method, request.get("params").cloned()),
+            ));
+            let failed = |why: String| {
+                RequestError::Failed(format!("The client did not answer {method}: {why}"))
+            };
+            let answer = tokio::time::timeout(ANSWER_PATIENCE, sent)
+                .await
+                .map_err(|error| failed(error.to_string()))?;
+            answers.insert(key, json!(answer.map_err(|error| failed(error.to_string()))?));
+        }
+        Ok(answers)
+    }
+}
+
+impl From<RequestError> for ErrorData {
+    fn from(error: RequestError) -> Self {
+        let message = error.to_string();
+        match error {
+            RequestError::Invalid(_) => Self::invalid_params(message, None),
+            RequestError::NoSuchResource(uri) => {
+                Self::resource_not_found(message, Some(json!({"uri": uri})))
+            }
+            RequestError::MissingCapability(name) => Self::missing_required_client_capability(
+                serde_json::from_value(json!({name: {}})).unwrap_or_default(),
+            ),
+            RequestError::Failed(_) => Self::internal_error(message, None),
+        }
+    }
+}

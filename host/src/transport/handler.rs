@@ -1,0 +1,312 @@
+//! MCP's requests as calls to the dispatcher. There is one handler for each session, or for each
+//! request of a stateless client.
+
+#![expect(
+    deprecated,
+    reason = "logging and resources/subscribe are deprecated, but older clients use them"
+)]
+
+use super::exchange::Exchange;
+use crate::auth::Caller;
+use crate::dispatch::{Dispatcher, RequestError};
+use crate::family::{Completion, Reply};
+use crate::registry::{Change, What};
+use parking_lot::Mutex;
+use rmcp::model::*;
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
+use rmcp::{RoleServer, ServerHandler};
+use serde_json::json;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+use tokio::sync::broadcast::{self, error::RecvError};
+use tokio_util::task::AbortOnDropHandle;
+
+const MOST_SUBSCRIPTIONS: usize = 1000;
+const MOST_URI_BYTES: usize = 8000;
+
+type Context = RequestContext<RoleServer>;
+type Answer<T> = Result<T, ErrorData>;
+
+pub struct Handler {
+    dispatcher: Arc<Dispatcher>,
+    /// None where each HTTP request carries its own.
+    caller: Option<Arc<Caller>>,
+    log_level: Mutex<LoggingLevel>,
+    subscribed: Arc<Mutex<HashSet<String>>>,
+    announcer: OnceLock<AbortOnDropHandle<()>>,
+}
+
+impl Handler {
+    pub fn new(dispatcher: Arc<Dispatcher>, caller: Option<Arc<Caller>>) -> Self {
+        Self {
+            dispatcher,
+            caller,
+            log_level: Mutex::new(LoggingLevel::Info),
+            subscribed: Arc::default(),
+            announcer: OnceLock::new(),
+        }
+    }
+
+    fn caller(&self, extensions: &Extensions) -> Answer<Arc<Caller>> {
+        let from_request = || extensions.get::<http::request::Parts>()?.extensions.get().cloned();
+        self.caller
+            .clone()
+            .or_else(from_request)
+            .ok_or_else(|| ErrorData::internal_error("The request has no caller.", None))
+    }
+
+    fn exchange(&self, context: Context) -> Answer<Exchange> {
+        let caller = self.caller(&context.extensions)?;
+        Ok(Exchange::new(context, caller, *self.log_level.lock()))
+    }
+}
+
+pub fn tool_result(mut reply: Reply) -> CallToolResult {
+    let mut result = if reply.is_error {
+        CallToolResult::error(reply.content)
+    } else {
+        CallToolResult::success(reply.content)
+    };
+    result.structured_content = reply.extra.shift_remove("structuredContent");
+    result.meta =
+        reply.extra.shift_remove("_meta").and_then(|meta| serde_json::from_value(meta).ok());
+    result
+}
+
+/// The next change that this caller may hear of, as a notification.
+async fn next_change(
+    changes: &mut broadcast::Receiver<Change>,
+    caller: &Caller,
+    is_subscribed: impl Fn(&str) -> bool,
+) -> ServerNotification {
+    loop {
+        let what = match changes.recv().await {
+            Ok(change) if change.family.as_ref().is_none_or(|family| caller.may_read(family)) => {
+                change.what
+            }
+            Ok(_) => continue,
+            // Of all that was missed, this matters most.
+            Err(RecvError::Lagged(_)) => What::Tools,
+            Err(RecvError::Closed) => std::future::pending().await,
+        };
+        return match what {
+            What::Tools => ToolListChangedNotification::default().into(),
+            What::Prompts => PromptListChangedNotification::default().into(),
+            What::Resources => ResourceListChangedNotification::default().into(),
+            What::Resource(uri) if is_subscribed(&uri) => {
+                ResourceUpdatedNotification::new(ResourceUpdatedNotificationParam::new(uri)).into()
+            }
+            What::Resource(_) | What::ToolsClaimed | What::PromptsClaimed => continue,
+        };
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        // All of them always, since a plugin that brings prompts or resources may come later.
+        let capabilities = ServerCapabilities::builder()
+            .enable_logging()
+            .enable_completions()
+            .enable_prompts()
+            .enable_prompts_list_changed()
+            .enable_resources()
+            .enable_resources_list_changed()
+            .enable_resources_subscribe()
+            .enable_tools()
+            .enable_tool_list_changed();
+        let mut info = ServerConfig::new(capabilities.build());
+        info.server_info = Implementation::new("combined-mcp", env!("CARGO_PKG_VERSION"));
+        let catalog = self.dispatcher.registry.current();
+        let folder =
+            catalog.families.iter().find_map(|family| family.grants().working_directory.as_ref());
+        info.instructions = folder
+            .map(|folder| format!("Relative paths and commands start in {}.", folder.display()));
+        info
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.dispatcher.registry.current().tool(name).map(|tool| tool.listed.clone())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListToolsResult> {
+        Ok(ListToolsResult::with_all_items(
+            self.dispatcher.list_tools(&*self.caller(&context.extensions)?).await,
+        ))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Answer<CallToolResponse> {
+        let (exchange, name) = (self.exchange(context)?, &request.name);
+        let call =
+            |client, arguments, input| self.dispatcher.call_tool(client, name, arguments, input);
+        let input = (request.input_responses, request.request_state);
+        match exchange.run_rounds(request.arguments.unwrap_or_default(), input, call).await {
+            Ok(outcome) => Ok(outcome.map_or_else(Into::into, |reply| tool_result(reply).into())),
+            // Older revisions have no error code for this, and a model can act on a tool error.
+            Err(error @ (RequestError::MissingCapability(_) | RequestError::Failed(_)))
+                if !exchange.is_stateless =>
+            {
+                Ok(tool_result(Reply::error(error.to_string())).into())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListPromptsResult> {
+        let prompts = self.dispatcher.list_prompts(&*self.caller(&context.extensions)?).await;
+        Ok(ListPromptsResult::with_all_items(
+            prompts.into_iter().map(|prompt| prompt.listed).collect(),
+        ))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        context: Context,
+    ) -> Answer<GetPromptResponse> {
+        let get = |client, arguments, input| {
+            self.dispatcher.get_prompt(client, &request.name, arguments, input)
+        };
+        let input = (request.input_responses, request.request_state);
+        let outcome = self
+            .exchange(context)?
+            .run_rounds(request.arguments.unwrap_or_default(), input, get)
+            .await?;
+        Ok(outcome.map_or_else(Into::into, |messages| GetPromptResult::new(messages).into()))
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListResourcesResult> {
+        let list = |client| async move { Ok(self.dispatcher.list_resources(&client).await) };
+        Ok(ListResourcesResult::with_all_items(self.exchange(context)?.run(list).await?))
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListResourceTemplatesResult> {
+        let templates =
+            self.dispatcher.list_resource_templates(&*self.caller(&context.extensions)?).await;
+        Ok(ListResourceTemplatesResult::with_all_items(templates))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: Context,
+    ) -> Answer<ReadResourceResponse> {
+        let read = |client, (), input| self.dispatcher.read_resource(client, &request.uri, input);
+        let outcome = self
+            .exchange(context)?
+            .run_rounds((), (request.input_responses, request.request_state), read)
+            .await?;
+        Ok(outcome.map_or_else(Into::into, |contents| ReadResourceResult::new(contents).into()))
+    }
+
+    async fn complete(
+        &self,
+        request: CompleteRequestParams,
+        context: Context,
+    ) -> Answer<CompleteResult> {
+        let (is_prompt, target) = match request.r#ref {
+            Reference::Prompt(prompt) => (true, prompt.name),
+            Reference::Resource(template) => (false, template.uri),
+            _ => {
+                return Err(ErrorData::invalid_params(
+                    "ref is neither a prompt nor a resource.",
+                    None,
+                ));
+            }
+        };
+        let filled =
+            json!(request.context.and_then(|context| context.arguments).unwrap_or_default());
+        let completion = Completion {
+            target,
+            argument: request.argument.name,
+            value: request.argument.value,
+            filled,
+        };
+        let mut values = self
+            .exchange(context)?
+            .run(|client| self.dispatcher.complete(client, is_prompt, completion))
+            .await?;
+        let mut result = CompleteResult::default();
+        result.completion.total = values.len().try_into().ok();
+        result.completion.has_more = Some(values.len() > CompletionInfo::MAX_VALUES);
+        values.truncate(CompletionInfo::MAX_VALUES);
+        result.completion.values = values;
+        Ok(result)
+    }
+
+    async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Answer<()> {
+        *self.log_level.lock() = request.level;
+        Ok(())
+    }
+
+    async fn subscribe(&self, request: SubscribeRequestParams, _: Context) -> Answer<()> {
+        let mut subscribed = self.subscribed.lock();
+        if subscribed.len() >= MOST_SUBSCRIPTIONS || request.uri.len() > MOST_URI_BYTES {
+            let message = format!(
+                "A session may subscribe to {MOST_SUBSCRIPTIONS} URIs of up to {MOST_URI_BYTES} bytes."
+            );
+            return Err(ErrorData::invalid_params(message, None));
+        }
+        subscribed.insert(request.uri);
+        Ok(())
+    }
+
+    async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> Answer<()> {
+        self.subscribed.lock().remove(&request.uri);
+        Ok(())
+    }
+
+    /// A client from before 2026 hears of changes for as long as its session lasts.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let Ok(caller) = self.caller(&context.extensions) else { return };
+        let (mut changes, subscribed) =
+            (self.dispatcher.registry.changes(), self.subscribed.clone());
+        let announce = async move {
+            loop {
+                let notification =
+                    next_change(&mut changes, &caller, |uri| subscribed.lock().contains(uri)).await;
+                let _ = context.peer.send_notification(notification).await;
+            }
+        };
+        self.announcer.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(announce)));
+    }
+
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+        let caller = self.caller(&context.request_context().extensions)?;
+        let mut changes = self.dispatcher.registry.changes();
+        loop {
+            tokio::select! {
+                // The sink turns away what was not asked for.
+                notification = next_change(&mut changes, &caller, |_| true) => drop(context.sink().send(notification).await),
+                () = context.cancelled() => return Ok(()),
+                () = self.dispatcher.closing.cancelled() => return Ok(()),
+            }
+        }
+    }
+}

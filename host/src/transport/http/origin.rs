@@ -1,0 +1,98 @@
+//! Keeping web pages out, on every route: `Host` against DNS rebinding, `Origin` against the rest.
+
+use super::Daemon;
+use crate::auth::is_loopback_host;
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use http::header::{self, HeaderValue};
+use http::uri::Authority;
+use http::{Method, StatusCode};
+use std::sync::Arc;
+use url::Url;
+
+pub async fn check(State(daemon): State<Arc<Daemon>>, request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let mut hosts = headers.get_all(header::HOST).iter();
+    let host = hosts
+        .next()
+        .filter(|_| hosts.next().is_none())
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let origin = headers.get(header::ORIGIN).cloned();
+    let refusal = match &host {
+        Some(host) if daemon.is_own_host(host) => {
+            let is_allowed = |origin: &HeaderValue| {
+                daemon.is_allowed_origin(origin.to_str().unwrap_or_default(), host)
+            };
+            (!headers.get_all(header::ORIGIN).iter().all(is_allowed))
+                .then_some("this Origin is not in server.allowed_origins")
+        }
+        _ => Some("this Host is not the server's; see server.public_url and server.allowed_hosts"),
+    };
+    if let Some(reason) = refusal {
+        return daemon.refuse(&request.into_parts().0, None, StatusCode::FORBIDDEN, reason);
+    }
+    let Some(origin) = origin else { return next.run(request).await };
+
+    let mut response = if request.method() == Method::OPTIONS {
+        let asked = headers
+            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
+            .cloned()
+            .unwrap_or(HeaderValue::from_static(""));
+        let methods = HeaderValue::from_static("GET, POST, DELETE");
+        (
+            StatusCode::NO_CONTENT,
+            [
+                (header::ACCESS_CONTROL_ALLOW_HEADERS, asked),
+                (header::ACCESS_CONTROL_ALLOW_METHODS, methods),
+            ],
+        )
+            .into_response()
+    } else {
+        next.run(request).await
+    };
+    response.headers_mut().extend([
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin),
+        (
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("mcp-session-id, www-authenticate"),
+        ),
+        (header::VARY, HeaderValue::from_static("origin")),
+    ]);
+    response
+}
+
+impl Daemon {
+    fn is_own_host(&self, authority: &Authority) -> bool {
+        let (settings, host) = (&self.settings, authority.host());
+        let named = settings
+            .public_url
+            .iter()
+            .filter_map(Url::host_str)
+            .chain(settings.allowed_hosts.iter().map(String::as_str));
+        // An address cannot be rebound, and neither can this machine's own name.
+        let is_direct = || {
+            host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+                || rustix::system::uname()
+                    .nodename()
+                    .to_bytes()
+                    .eq_ignore_ascii_case(host.as_bytes())
+        };
+        is_loopback_host(host)
+            || named.into_iter().any(|name| {
+                name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(authority.as_str())
+            })
+            || settings.bind.is_some_and(|address| !address.is_loopback()) && is_direct()
+    }
+
+    /// Another port of localhost is foreign too: a command may be serving a page there.
+    fn is_allowed_origin(&self, origin: &str, host: &Authority) -> bool {
+        let listed =
+            self.settings.public_url.iter().chain(&self.settings.allowed_origins).map(Url::origin);
+        origin
+            .split_once("://")
+            .is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host.as_str()))
+            || Url::parse(origin)
+                .is_ok_and(|url| listed.into_iter().any(|allowed| allowed == url.origin()))
+    }
+}

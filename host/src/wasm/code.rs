@@ -1,0 +1,211 @@
+//! One component's bytes: its digest, what it offers, and its compiled form once that is needed.
+
+use super::bindings::exported::{completion, prompts, resources, tools};
+use super::compile::{self, Cache};
+use super::{Host, State, foreign};
+use crate::family::Manifest;
+use crate::grants::paths::Stamp;
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+use wasmtime::component::InstancePre;
+use wasmtime::wasmparser::{Parser, Payload};
+
+pub const MOST_PLUGIN_BYTES: u64 = 512 << 20;
+const MANIFEST_SECTION: &str = "combined-mcp:manifest";
+const OUR_PACKAGE: &str = "combined-mcp:plugin/";
+
+enum Source {
+    BuiltIn(&'static [u8]),
+    File(PathBuf),
+}
+
+/// All that is needed to list a plugin, so that a warm start loads no code.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Description {
+    pub digest: String,
+    pub manifest: Manifest,
+    pub has_resources: bool,
+    /// Set if the component has never heard of our WIT.
+    pub functions: Option<Vec<foreign::Function>>,
+}
+
+pub struct Code {
+    source: Source,
+    pub description: Description,
+    compiled: OnceCell<Arc<Compiled>>,
+}
+
+pub struct Compiled {
+    pub pre: InstancePre<State>,
+    pub tools: Option<tools::GuestIndices>,
+    pub prompts: Option<prompts::GuestIndices>,
+    pub resources: Option<resources::GuestIndices>,
+    pub completion: Option<completion::GuestIndices>,
+}
+
+impl Code {
+    /// Reads the manifest that the SDK left in the bytes.
+    pub fn built_in(wasm: &'static [u8], digest: &str) -> Result<Self> {
+        let manifest = custom_section(wasm, MANIFEST_SECTION).context("it has no manifest")?;
+        let manifest = serde_json::from_slice(manifest)?;
+        let description =
+            Description { digest: digest.to_owned(), manifest, ..Description::default() };
+        Ok(Self { source: Source::BuiltIn(wasm), description, compiled: OnceCell::new() })
+    }
+
+    /// Compiles the file and asks it what it offers, unless that is cached. A file that is not the
+    /// pinned one is refused before any of it runs.
+    pub async fn from_file(path: &Path, pin: Option<&str>, host: &Arc<Host>) -> Result<Self> {
+        let key = (path, Stamp::of(path), env!("CARGO_PKG_VERSION"));
+        let record = Cache::open(host.locations.compiled()).path(key, "plugin.json");
+        let known = record
+            .as_ref()
+            .and_then(|record| serde_json::from_slice(&std::fs::read(record).ok()?).ok());
+        if let Some(description) = known {
+            let code = Self {
+                source: Source::File(path.to_owned()),
+                description,
+                compiled: OnceCell::new(),
+            };
+            check_pin(&code.description.digest, pin)?;
+            return Ok(code);
+        }
+
+        let (wasm, digest) = read(path).await?;
+        check_pin(&digest, pin)?;
+        check_is_component(&wasm)?;
+        let compiled = Arc::new(Compiled::load(host, &digest, async || Ok(wasm.clone())).await?);
+        let (manifest, functions) = if compiled.tools.is_some() {
+            (super::plugin::describe_without_grants(&compiled, host).await?, None)
+        } else {
+            let (manifest, functions) =
+                foreign::describe(compiled.pre.component(), custom_section(&wasm, "package-docs"))?;
+            (manifest, Some(functions))
+        };
+        let has_resources = compiled.resources.is_some();
+        let description = Description { digest, manifest, has_resources, functions };
+        if let Some(record) = record {
+            Cache::save(&record, &serde_json::to_vec(&description)?);
+        }
+        Ok(Self {
+            source: Source::File(path.to_owned()),
+            description,
+            compiled: OnceCell::from(compiled),
+        })
+    }
+
+    pub fn check_pin(&self, pin: Option<&str>) -> Result<()> {
+        check_pin(&self.description.digest, pin)
+    }
+
+    pub async fn compiled(self: &Arc<Self>, host: &Arc<Host>) -> Result<Arc<Compiled>> {
+        if let Some(compiled) = self.compiled.get() {
+            return Ok(compiled.clone());
+        }
+        // In a task of its own, so that a cancelled call does not throw the work away.
+        let (code, host) = (self.clone(), host.clone());
+        let load = async move {
+            let load = async || {
+                Compiled::load(&host, &code.description.digest, async || code.bytes().await).await
+            };
+            code.compiled.get_or_try_init(async || load().await.map(Arc::new)).await.cloned()
+        };
+        tokio::spawn(load).await?
+    }
+
+    pub async fn imports(self: &Arc<Self>, host: &Arc<Host>) -> Result<Vec<String>> {
+        let pre = &self.compiled(host).await?.pre;
+        Ok(pre
+            .component()
+            .component_type()
+            .imports(pre.engine())
+            .map(|(name, _)| name.to_owned())
+            .collect())
+    }
+
+    async fn bytes(&self) -> Result<Bytes> {
+        match &self.source {
+            Source::BuiltIn(wasm) => Ok(Bytes::from_static(wasm)),
+            Source::File(path) => match read(path).await? {
+                (wasm, digest) if digest == self.description.digest => Ok(wasm),
+                _ => bail!("{} has changed since it was loaded", path.display()),
+            },
+        }
+    }
+}
+
+impl Compiled {
+    async fn load(
+        host: &Host,
+        digest: &str,
+        wasm: impl AsyncFnOnce() -> Result<Bytes>,
+    ) -> Result<Self> {
+        let runtime = host.runtime()?;
+        let component =
+            compile::load(runtime, Cache::open(host.locations.compiled()), digest, wasm).await?;
+        let pre = runtime.linker.instantiate_pre(&component);
+        let pre =
+            pre.map_err(|error| anyhow!("it needs an import that this server lacks: {error:#}"))?;
+        let ty = component.component_type();
+        let exports = |interface: &str| {
+            let wanted = format!("{OUR_PACKAGE}{interface}@");
+            ty.exports(&runtime.engine).any(|(name, _)| name.starts_with(&wanted))
+        };
+        Ok(Self {
+            tools: exports("tools").then(|| tools::GuestIndices::new(&pre)).transpose()?,
+            prompts: exports("prompts").then(|| prompts::GuestIndices::new(&pre)).transpose()?,
+            resources: exports("resources")
+                .then(|| resources::GuestIndices::new(&pre))
+                .transpose()?,
+            completion: exports("completion")
+                .then(|| completion::GuestIndices::new(&pre))
+                .transpose()?,
+            pre,
+        })
+    }
+}
+
+async fn read(path: &Path) -> Result<(Bytes, String)> {
+    let path = path.to_owned();
+    let read = move || {
+        let found = path.metadata()?;
+        if !found.is_file() || found.len() > MOST_PLUGIN_BYTES {
+            bail!("it is not a regular file of at most {MOST_PLUGIN_BYTES} bytes");
+        }
+        let wasm = std::fs::read(&path)?;
+        let digest = hex::encode(Sha256::digest(&wasm));
+        Ok((wasm.into(), digest))
+    };
+    tokio::task::spawn_blocking(read).await?
+}
+
+fn check_pin(digest: &str, pin: Option<&str>) -> Result<()> {
+    match pin.map(|pin| pin.trim_start_matches("sha256:")) {
+        Some(pin) if !pin.eq_ignore_ascii_case(digest) => {
+            bail!("its sha256 is {digest}, not the pinned {pin}")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_is_component(wasm: &[u8]) -> Result<()> {
+    if Parser::is_core_wasm(wasm) {
+        bail!("it is a core module, not a component; build it for wasm32-wasip2");
+    }
+    if !Parser::is_component(wasm) {
+        bail!("it is not a WebAssembly file");
+    }
+    Ok(())
+}
+
+fn custom_section<'a>(wasm: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    Parser::new(0).parse_all(wasm).map_while(Result::ok).find_map(|payload| match payload {
+        Payload::CustomSection(section) if section.name() == name => Some(section.data()),
+        _ => None,
+    })
+}

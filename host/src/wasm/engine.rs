@@ -1,0 +1,122 @@
+//! The wasmtime engine, and the clock that interrupts guests.
+
+use super::State;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+use std::time::Duration;
+use tokio::sync::Semaphore;
+use wasmtime::component::Linker;
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+
+/// How long a guest runs before it must yield.
+pub const TICK: Duration = Duration::from_millis(2);
+/// The clock keeps going this long after a call, so that a run of calls never has to wake it.
+const IDLE_TICKS: u32 = 250;
+/// Instances made ready ahead of a call, for all plugins together.
+const SPARES: usize = 16;
+pub const MOST_TABLE_ELEMENTS: usize = 100_000;
+
+pub struct Runtime {
+    pub engine: Engine,
+    pub linker: Linker<State>,
+    pub is_pooled: bool,
+    pub spares: Arc<Semaphore>,
+    pub clock: Arc<Clock>,
+}
+
+impl Runtime {
+    pub fn new(calls: usize) -> wasmtime::Result<Self> {
+        // The pool reserves about a terabyte of address space, which a limit may forbid.
+        let pooled = Engine::new(config(true).allocation_strategy(pool(calls + SPARES + 4)));
+        let is_pooled = pooled.is_ok();
+        let engine = pooled.or_else(|_| Engine::new(&config(false)))?;
+        let mut linker = Linker::new(&engine);
+        crate::capability::link(&mut linker)?;
+        let clock = Clock::start(engine.clone())?;
+        Ok(Self { engine, linker, is_pooled, spares: Arc::new(Semaphore::new(SPARES)), clock })
+    }
+}
+
+pub fn config(is_pooled: bool) -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).async_stack_size(3 << 20).max_wasm_stack(1 << 20);
+    // Only native profilers and debuggers read these, and they slow down loading.
+    config.native_unwind_info(false).generate_address_map(false);
+    if !is_pooled {
+        config
+            .memory_reservation(0)
+            .memory_guard_size(1 << 16)
+            .memory_reservation_for_growth(16 << 20);
+    }
+    config
+}
+
+fn pool(instances: usize) -> PoolingAllocationConfig {
+    let instances = u32::try_from(instances).unwrap_or(u32::MAX);
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances)
+        .total_stacks(instances)
+        .total_core_instances(instances.saturating_mul(64))
+        .total_memories(instances.saturating_mul(3))
+        .total_tables(instances.saturating_mul(8))
+        .max_memories_per_module(8)
+        .max_tables_per_module(8)
+        .max_component_instance_size(16 << 20)
+        .max_core_instance_size(16 << 20)
+        .table_elements(MOST_TABLE_ELEMENTS)
+        .max_unused_warm_slots(12)
+        // Clearing the few pages that a call dirtied beats faulting them in again.
+        .linear_memory_keep_resident(2 << 20)
+        .table_keep_resident(1 << 16)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}
+
+pub struct Clock {
+    running: AtomicUsize,
+    was_used: AtomicBool,
+    thread: std::sync::OnceLock<Thread>,
+}
+
+/// Keeps the clock ticking.
+pub struct Ticking(Arc<Clock>);
+
+impl Clock {
+    fn start(engine: Engine) -> std::io::Result<Arc<Self>> {
+        let clock = Arc::new(Self {
+            running: 0.into(),
+            was_used: false.into(),
+            thread: Default::default(),
+        });
+        let shared = clock.clone();
+        let handle = thread::Builder::new().name("epoch".to_owned()).spawn(move || {
+            loop {
+                if !shared.was_used.swap(false, Ordering::SeqCst)
+                    && shared.running.load(Ordering::SeqCst) == 0
+                {
+                    thread::park();
+                }
+                for _ in 0..IDLE_TICKS {
+                    thread::sleep(TICK);
+                    engine.increment_epoch();
+                }
+            }
+        })?;
+        clock.thread.get_or_init(|| handle.thread().clone());
+        Ok(clock)
+    }
+
+    pub fn tick(self: &Arc<Self>) -> Ticking {
+        self.running.fetch_add(1, Ordering::SeqCst);
+        self.was_used.store(true, Ordering::SeqCst);
+        self.thread.wait().unpark();
+        Ticking(self.clone())
+    }
+}
+
+impl Drop for Ticking {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Ordering::SeqCst);
+    }
+}

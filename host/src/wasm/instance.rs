@@ -1,0 +1,179 @@
+//! The life of one instance: made, used for one call, thrown away.
+
+use super::code::Compiled;
+use super::engine::TICK;
+use super::{Setup, State};
+use crate::auth::Caller;
+use crate::family::{Call, Client, Stop};
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use std::sync::{Arc, LazyLock};
+use std::task::Poll;
+use std::time::Instant;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
+use wasmtime::Store;
+use wasmtime::component::Instance;
+
+/// Runs one plugin's calls.
+pub struct Instances {
+    pub setup: Arc<Setup>,
+    spare: Mutex<Option<Spare>>,
+    /// File access may block for long there, which an async worker must not.
+    has_remote_folder: LazyLock<bool, Box<dyn FnOnce() -> bool + Send>>,
+}
+
+/// An instance that has served no call yet.
+struct Spare {
+    store: Store<State>,
+    instance: Instance,
+    _place: OwnedSemaphorePermit,
+}
+
+/// A call that no client made.
+pub fn own_call() -> Arc<Call> {
+    let client = Client::silent(Caller::local());
+    Arc::new(Call {
+        client,
+        input: Default::default(),
+        read_only: true,
+        reply_bytes: 0,
+        trail: Default::default(),
+    })
+}
+
+impl Instances {
+    pub fn new(setup: Setup) -> Arc<Self> {
+        let grants = setup.grants.clone();
+        let is_remote =
+            move || grants.folders.iter().any(|folder| crate::platform::is_remote(&folder.path));
+        Arc::new(Self {
+            setup: Arc::new(setup),
+            spare: Mutex::new(None),
+            has_remote_folder: LazyLock::new(Box::new(is_remote)),
+        })
+    }
+
+    pub async fn run<T, Work>(
+        self: &Arc<Self>,
+        compiled: Arc<Compiled>,
+        call: &Arc<Call>,
+        work: Work,
+    ) -> Result<T, Stop>
+    where
+        T: Send + 'static,
+        Work: for<'a> FnOnce(
+            &'a Compiled,
+            &'a mut Store<State>,
+            Instance,
+        ) -> BoxFuture<'a, wasmtime::Result<T>>,
+        Work: Send + 'static,
+    {
+        let _ticking = self.setup.host.runtime()?.clock.tick();
+        let (instances, call) = (self.clone(), call.clone());
+        let task = Box::pin(async move {
+            let spare = instances.spare.lock().take();
+            let (mut store, instance, can_be_spare) = match spare {
+                Some(Spare { mut store, instance, .. }) => {
+                    store.data_mut().assign(call);
+                    store.set_epoch_deadline(1);
+                    (store, instance, true)
+                }
+                None => {
+                    let started = Instant::now();
+                    let (store, instance) = instances.instantiate(&compiled, call).await?;
+                    let can_be_spare =
+                        !store.data().has_called_host && started.elapsed() < 4 * TICK;
+                    (store, instance, can_be_spare)
+                }
+            };
+            let result = work(&compiled, &mut store, instance)
+                .await
+                .map_err(|trap| crashed(&trap, store.data()));
+            if tracing::enabled!(tracing::Level::DEBUG) && !store.data().printed.text().is_empty() {
+                tracing::debug!(
+                    "{} printed {:?}",
+                    instances.setup.name,
+                    store.data().printed.text()
+                );
+            }
+            // Locks are released before the reply goes out; the rest can wait until after it.
+            store.data_mut().table = Default::default();
+            tokio::spawn(async move {
+                tokio::task::yield_now().await;
+                drop(store);
+                if can_be_spare {
+                    instances.prepare_spare(&compiled).await;
+                }
+            });
+            result
+        });
+        let limit = self.setup.timeout;
+        let timed = tokio::time::timeout(limit, drive(task, *self.has_remote_folder)).await;
+        timed.unwrap_or_else(|_| {
+            Err(Stop::TimedOut { table: self.setup.grants.table.clone(), limit })
+        })
+    }
+
+    async fn instantiate(
+        &self,
+        compiled: &Compiled,
+        call: Arc<Call>,
+    ) -> Result<(Store<State>, Instance), Stop> {
+        let mut store = Store::new(compiled.pre.engine(), State::new(self.setup.clone(), call));
+        store.limiter(|state| state);
+        store.epoch_deadline_async_yield_and_update(1);
+        store.set_epoch_deadline(1);
+        match compiled.pre.instantiate_async(&mut store).await {
+            Ok(instance) => Ok((store, instance)),
+            Err(trap) => Err(crashed(&trap, store.data())),
+        }
+    }
+
+    async fn prepare_spare(&self, compiled: &Compiled) {
+        let Ok(runtime) = self.setup.host.runtime() else { return };
+        let wanted = self.spare.lock().is_none();
+        let Some(place) = wanted.then(|| runtime.spares.clone().try_acquire_owned().ok()).flatten()
+        else {
+            return;
+        };
+        if let Ok((store, instance)) = self.instantiate(compiled, own_call()).await {
+            *self.spare.lock() = Some(Spare { store, instance, _place: place });
+        }
+    }
+}
+
+/// A short call stays on the async worker, which saves two thread switches. One that computes for
+/// a whole tick moves to a thread of its own, so that it holds up nothing else.
+async fn drive<T: Send + 'static>(
+    mut task: BoxFuture<'static, Result<T, Stop>>,
+    starts_apart: bool,
+) -> Result<T, Stop> {
+    let inline = std::future::poll_fn(|context| {
+        let started = Instant::now();
+        match task.as_mut().poll(context) {
+            Poll::Pending if started.elapsed() > TICK / 2 => Poll::Ready(None),
+            other => other.map(Some),
+        }
+    });
+    if !starts_apart && let Some(result) = inline.await {
+        return result;
+    }
+    let cancel = CancellationToken::new();
+    let _cancels_when_dropped = cancel.clone().drop_guard();
+    let runtime = tokio::runtime::Handle::current();
+    match tokio::task::spawn_blocking(move || runtime.block_on(cancel.run_until_cancelled(task)))
+        .await
+    {
+        Ok(Some(result)) => result,
+        _ => Err(Stop::Crashed("its thread ended early".to_owned())),
+    }
+}
+
+fn crashed(trap: &wasmtime::Error, state: &State) -> Stop {
+    let cause = trap.root_cause().to_string();
+    Stop::Crashed(match state.printed.text().as_str() {
+        "" => cause,
+        printed => format!("{cause}\nIt printed:\n{printed}"),
+    })
+}

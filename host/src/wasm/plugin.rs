@@ -1,0 +1,185 @@
+//! A component with its config: the `Family` that dispatch calls.
+
+use super::code::Compiled;
+use super::instance::{Instances, own_call};
+use super::{Code, Host, Setup, convert, foreign};
+use crate::config::PluginTable;
+use crate::family::{Answer, Call, Completion, Family, Manifest, Reply, Stop};
+use crate::grants::Grants;
+use crate::sandbox::Sandbox;
+use rmcp::model::{JsonObject, PromptMessage, Resource, ResourceContents};
+use serde_json::Value;
+use std::sync::Arc;
+use std::time::Duration;
+
+const DESCRIBE_TIME: Duration = Duration::from_secs(10);
+
+pub struct Plugin {
+    code: Arc<Code>,
+    instances: Arc<Instances>,
+    /// Replaces the code's own manifest.
+    dynamic: Option<Manifest>,
+}
+
+/// Calls one function of an exported interface on a fresh instance.
+macro_rules! call_export {
+    ($instances:expr, $compiled:expr, $call:expr, $interface:ident.$function:ident($($argument:ident),*)) => {
+        $instances.run($compiled, $call, move |compiled, store, instance| {
+            Box::pin(async move {
+                let Some(exports) = &compiled.$interface else {
+                    wasmtime::bail!("it does not export {}", stringify!($interface));
+                };
+                exports.load(&mut *store, &instance)?.$function(store, $(&$argument),*).await
+            })
+        })
+    };
+}
+
+impl Plugin {
+    pub fn new(code: Arc<Code>, setup: Setup) -> Self {
+        Self { code, instances: Instances::new(setup), dynamic: None }
+    }
+
+    /// Asks a dynamic plugin what it offers now, with its grants read-only.
+    pub async fn refreshed(&self) -> Result<Self, Stop> {
+        let dynamic = match self.code.description.manifest.dynamic {
+            true => Some(describe(&self.instances, self.compiled().await?).await?),
+            false => None,
+        };
+        Ok(Self { code: self.code.clone(), instances: self.instances.clone(), dynamic })
+    }
+
+    async fn compiled(&self) -> Result<Arc<Compiled>, Stop> {
+        let compiled = self.code.compiled(&self.instances.setup.host).await;
+        compiled.map_err(|error| {
+            Stop::Failed(format!("The plugin {} cannot run: {error:#}", self.name()))
+        })
+    }
+}
+
+async fn describe(instances: &Arc<Instances>, compiled: Arc<Compiled>) -> Result<Manifest, Stop> {
+    let json = call_export!(instances, compiled, &own_call(), tools.call_describe()).await?;
+    convert::parse("manifest", &json)
+}
+
+/// So the answer depends on the bytes alone, and can be cached.
+pub async fn describe_without_grants(
+    compiled: &Arc<Compiled>,
+    host: &Arc<Host>,
+) -> Result<Manifest, Stop> {
+    let grants = Arc::new(Grants::default());
+    let instances = Instances::new(Setup {
+        name: String::new(),
+        sandbox: Sandbox::for_plugin(grants.clone(), &host.locations, false),
+        grants,
+        memory: PluginTable::default().memory,
+        timeout: DESCRIBE_TIME,
+        host: host.clone(),
+    });
+    describe(&instances, compiled.clone()).await
+}
+
+impl Family for Plugin {
+    fn name(&self) -> &str {
+        &self.instances.setup.name
+    }
+
+    fn grants(&self) -> &Grants {
+        &self.instances.setup.grants
+    }
+
+    fn digest(&self) -> Option<&str> {
+        Some(&self.code.description.digest)
+    }
+
+    fn manifest(&self) -> &Manifest {
+        self.dynamic.as_ref().unwrap_or(&self.code.description.manifest)
+    }
+
+    fn call_tool<'a>(
+        &'a self,
+        name: &'a str,
+        arguments: JsonObject,
+        call: &'a Arc<Call>,
+    ) -> Answer<'a, Reply> {
+        Box::pin(async move {
+            let compiled = self.compiled().await?;
+            let mut functions = self.code.description.functions.iter().flatten();
+            if let Some(function) = functions.find(|function| function.tool == name).cloned() {
+                let work = self.instances.run(compiled, call, move |_, store, instance| {
+                    Box::pin(foreign::call(function, arguments, store, instance))
+                });
+                return work.await?;
+            }
+            let (name, arguments) = (name.to_owned(), json(arguments));
+            let reply =
+                call_export!(self.instances, compiled, call, tools.call_call(name, arguments))
+                    .await?;
+            convert::reply(reply.map_err(convert::stop)?)
+        })
+    }
+
+    fn get_prompt<'a>(
+        &'a self,
+        name: &'a str,
+        arguments: JsonObject,
+        call: &'a Arc<Call>,
+    ) -> Answer<'a, Vec<PromptMessage>> {
+        Box::pin(async move {
+            let (compiled, name, arguments) =
+                (self.compiled().await?, name.to_owned(), json(arguments));
+            let messages =
+                call_export!(self.instances, compiled, call, prompts.call_get(name, arguments))
+                    .await?;
+            messages.map_err(convert::stop)?.into_iter().map(convert::message).collect()
+        })
+    }
+
+    fn has_resources(&self) -> bool {
+        self.code.description.has_resources
+    }
+
+    fn list_resources<'a>(&'a self, call: &'a Arc<Call>) -> Answer<'a, Vec<Resource>> {
+        Box::pin(async move {
+            let json =
+                call_export!(self.instances, self.compiled().await?, call, resources.call_list())
+                    .await?;
+            convert::parse("resources", &json.map_err(Stop::Failed)?)
+        })
+    }
+
+    fn read_resource<'a>(
+        &'a self,
+        uri: &'a str,
+        call: &'a Arc<Call>,
+    ) -> Answer<'a, Vec<ResourceContents>> {
+        Box::pin(async move {
+            let (compiled, uri) = (self.compiled().await?, uri.to_owned());
+            let contents =
+                call_export!(self.instances, compiled, call, resources.call_read(uri)).await?;
+            Ok(contents.map_err(convert::stop)?.into_iter().map(convert::contents).collect())
+        })
+    }
+
+    fn complete<'a>(&'a self, request: Completion, call: &'a Arc<Call>) -> Answer<'a, Vec<String>> {
+        Box::pin(async move {
+            let compiled = self.compiled().await?;
+            if compiled.completion.is_none() {
+                return Ok(Vec::new());
+            }
+            let Completion { target, argument, value, filled } = request;
+            let filled = filled.to_string();
+            call_export!(
+                self.instances,
+                compiled,
+                call,
+                completion.call_complete(target, argument, value, filled)
+            )
+            .await
+        })
+    }
+}
+
+fn json(arguments: JsonObject) -> String {
+    serde_json::to_string(&Value::Object(arguments)).expect("a JSON value can be written")
+}

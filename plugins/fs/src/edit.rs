@@ -1,0 +1,96 @@
+//! `editFile`.
+
+use crate::encoding::Storage;
+use crate::{counted, diff, replace};
+use combined_mcp_sdk::{Result, bail, files, schema, tool};
+use std::io::Read;
+
+/// An edit holds a few copies of the file in the plugin's memory.
+const MOST_BYTES: u64 = 48 << 20;
+
+#[schema]
+pub struct Edit {
+    old_string: String,
+    new_string: String,
+    replace_all: bool,
+}
+
+/// Replace exact text in a file and get a short diff. Fails if the text is missing or not unique.
+#[tool(short)]
+pub fn edit_file(
+    path: String,
+    old_string: Option<String>,
+    new_string: Option<String>,
+    /// Several replacements instead, in order, all or nothing
+    edits: Option<Vec<Edit>>,
+    replace_all: bool,
+    /// Such as latin1, if not UTF-8
+    encoding: Option<String>,
+    /// Only show the diff
+    dry_run: bool,
+) -> Result<String> {
+    let edits = match (old_string, new_string, edits) {
+        (Some(old_string), Some(new_string), None) => {
+            vec![Edit { old_string, new_string, replace_all }]
+        }
+        (None, None, Some(edits)) if !edits.is_empty() => edits,
+        _ => bail!("give either oldString and newString, or edits"),
+    };
+    let lock = if dry_run { None } else { Some(files::lock(&path)?) };
+    let stored = read(&path, lock.as_ref())?;
+    let storage = Storage::of(&stored, encoding.as_deref())?;
+    let mut text = storage.decode(&stored);
+    if !storage.is_utf8() && storage.file(&text).ok().as_deref() != Some(&stored) {
+        bail!("{path} is not valid {}, so an edit would change other bytes", storage.name());
+    }
+    let adds_non_ascii = edits.iter().any(|edit| !edit.new_string.is_ascii());
+    if adds_non_ascii && encoding.is_none() && std::str::from_utf8(&text).is_err() {
+        bail!("{path} is not UTF-8 and the new text is not ASCII; set encoding, such as latin1");
+    }
+
+    let mut shown = diff::Diff::default();
+    let mut replaced = 0;
+    for (index, edit) in edits.iter().enumerate() {
+        let all = replace_all || edit.replace_all;
+        let changes =
+            replace::plan(&text, &edit.old_string, &edit.new_string, all).map_err(|miss| {
+                let which =
+                    if edits.len() > 1 { format!("edit {}: ", index + 1) } else { String::new() };
+                format!("{which}{miss}\n{path} is unchanged.")
+            })?;
+        shown.add(&text, &changes);
+        replaced += changes.len();
+        text = replace::apply(&text, &changes).into();
+    }
+    let edited = storage.file(&text)?;
+    if *edited == *stored {
+        return Ok(format!("{path} is unchanged: the new text is the same as the old."));
+    }
+    if let Some(lock) = &lock {
+        lock.replace(&edited)?;
+    }
+    let verb = if dry_run { "Would edit" } else { "Edited" };
+    Ok(format!("{verb} {path} ({})\n{}", counted(replaced, "replacement"), shown.finish()))
+}
+
+fn read(path: &str, lock: Option<&files::LockedFile>) -> Result<Vec<u8>> {
+    let stored = match lock {
+        Some(lock) => lock
+            .read(MOST_BYTES + 1)?
+            .ok_or_else(|| format!("{path}: No such file or directory"))?,
+        None => {
+            let file = crate::read::open(&files::resolve(path)?);
+            let file =
+                file.map_err(|error| format!("{path}: {}", error.message().unwrap_or_default()))?;
+            let mut stored = Vec::new();
+            file.take(MOST_BYTES + 1)
+                .read_to_end(&mut stored)
+                .map_err(|error| format!("{path}: {error}"))?;
+            stored
+        }
+    };
+    if stored.len() as u64 > MOST_BYTES {
+        bail!("{path} is over the {MOST_BYTES} bytes that editFile takes");
+    }
+    Ok(stored)
+}

@@ -1,0 +1,31 @@
+//! The file tools.
+
+mod diff;
+mod edit;
+mod encoding;
+mod find;
+mod manage;
+mod page;
+mod read;
+mod replace;
+mod write;
+
+combined_mcp_sdk::plugin! {
+    tools: [
+        read::read_file,
+        write::write_file,
+        edit::edit_file,
+        find::list_directory,
+        find::search_files,
+        find::find_files,
+        manage::move_file,
+        manage::copy_file,
+        manage::delete_file,
+        manage::create_directory,
+    ],
+}
+
+/// "1 file", "2 files".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,37 @@
+//! The tools that move, copy, delete and create entries.
+
+use combined_mcp_sdk::{Result, files, tool};
+
+/// Move or rename a file or folder. `to` is its whole new path.
+#[tool(short)]
+pub fn move_file(from: String, to: String, overwrite: bool) -> Result<String> {
+    files::move_(&from, &to, overwrite)?;
+    Ok(format!("Moved {from} to {to}"))
+}
+
+/// Copy a file or folder. `to` is the copy's whole path.
+#[tool(short)]
+pub fn copy_file(from: String, to: String, overwrite: bool) -> Result<String> {
+    files::copy(&from, &to, overwrite)?;
+    Ok(format!("Copied {from} to {to}"))
+}
+
+/// Delete a file, link or empty folder.
+#[tool(idempotent, short)]
+pub fn delete_file(
+    path: String,
+    /// Delete a folder with all that it holds
+    recursive: bool,
+) -> Result<String> {
+    files::remove(&path, recursive)?;
+    Ok(format!("Deleted {path}"))
+}
+
+/// Create a folder, with its parents.
+#[tool(additive, idempotent, short)]
+pub fn create_directory(path: String) -> Result<String> {
+    Ok(match files::create_folder(&path)? {
+        true => format!("Created {path}"),
+        false => format!("{path} already exists"),
+    })
+}

@@ -1,0 +1,46 @@
+//! One generated module a world, so that a plugin exports only what it implements.
+
+pub mod plugin {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "plugin",
+        pub_export_macro: true,
+        export_macro_name: "export_tools",
+        default_bindings_module: "::combined_mcp_sdk::internal::plugin",
+        // Or the types that only the other worlds use would be left out.
+        generate_unused_types: true,
+    });
+}
+
+pub mod prompts {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "with-prompts",
+        pub_export_macro: true,
+        export_macro_name: "export_prompts",
+        default_bindings_module: "::combined_mcp_sdk::internal::prompts",
+        with: { "combined-mcp:plugin/types@1.0.0": crate::bindings::plugin::combined_mcp::plugin::types },
+    });
+}
+
+pub mod resources {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "with-resources",
+        pub_export_macro: true,
+        export_macro_name: "export_resources",
+        default_bindings_module: "::combined_mcp_sdk::internal::resources",
+        with: { "combined-mcp:plugin/types@1.0.0": crate::bindings::plugin::combined_mcp::plugin::types },
+    });
+}
+
+pub mod completion {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "with-completion",
+        pub_export_macro: true,
+        export_macro_name: "export_completion",
+        default_bindings_module: "::combined_mcp_sdk::internal::completion",
+        with: { "combined-mcp:plugin/types@1.0.0": crate::bindings::plugin::combined_mcp::plugin::types },
+    });
+}
