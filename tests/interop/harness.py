@@ -1,0 +1,131 @@
+"""What the parts share: a scratch user, the daemon, and the tally of checks."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+import traceback
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+REPOSITORY = HERE.parent.parent
+CACHE = Path(os.environ["CACHE"])
+FIXTURES = Path(os.environ["FIXTURES"])
+BINARY = Path(os.environ["COMBINED_MCP"]).resolve()
+# A server that outlives a killed test run stops by itself.
+LIFETIME = ["timeout", "900"]
+
+tally = {"passed": 0, "failed": 0}
+
+
+@contextmanager
+def check(name):
+    """Counts the block as one check. A failure is shown, and the run goes on."""
+    started = time.monotonic()
+    try:
+        yield
+    except Exception:
+        tally["failed"] += 1
+        print(f"FAILED {name}\n{traceback.format_exc()}", flush=True)
+    else:
+        tally["passed"] += 1
+        print(f"ok     {name} ({time.monotonic() - started:.1f} s)", flush=True)
+
+
+def finish():
+    print(f"{tally['passed']} passed, {tally['failed']} failed")
+    raise SystemExit(bool(tally["failed"]) or not tally["passed"])
+
+
+def run(*command, timeout=600, **options):
+    """Returns stdout. A failure carries all that the command printed."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+    assert done.returncode == 0, (
+        f"{command[:2]}: exit {done.returncode}\n{done.stdout}{done.stderr}"
+    )
+    return done.stdout
+
+
+def expect(pattern, text):
+    found = re.search(pattern, text, re.MULTILINE)
+    assert found, f"no {pattern!r} in:\n{text}"
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+class Scratch(ExitStack):
+    """A new user's home and project folder. What is started in it is stopped with it."""
+
+    def __init__(self):
+        super().__init__()
+        # The server refuses a config or plugin that others may write.
+        os.umask(0o022)
+        self.root = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="interop-")))
+        self.home, self.project = self.root / "home", self.root / "project"
+        self.config = self.home / ".config/combined-mcp/config.toml"
+        self.plugins = self.config.parent / "plugins"
+        self.plugins.mkdir(parents=True)
+        self.project.mkdir()
+        personal = re.compile(r"(MCP|XDG|SSH)_|GIT_(?!SSL)|(PORT|USE_STDIO|GNUPGHOME|CARGO_HOME)$")
+        self.env = {name: value for name, value in os.environ.items() if not personal.match(name)}
+        # The compile cache is shared, so that each server does not compile the built-ins again.
+        self.env |= {"HOME": str(self.home), "XDG_CACHE_HOME": str(CACHE / "interop-compiled")}
+
+    def run(self, *command, **options):
+        return run(*command, **{"cwd": self.project, "env": self.env} | options)
+
+    def configure(self, text):
+        self.config.with_suffix(".new").write_text(text)
+        self.config.with_suffix(".new").replace(self.config)
+
+    def copy_repository(self):
+        for name in run("git", "ls-files", "-z", cwd=REPOSITORY).split("\0")[:-1]:
+            if (REPOSITORY / name).is_file():
+                (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(REPOSITORY / name, self.project / name)
+
+    def start(self, *command, ready):
+        """Starts a server, and returns what `ready` first makes of its output."""
+        log = self.enter_context(tempfile.NamedTemporaryFile(dir=self.root, suffix=".log"))
+        process = subprocess.Popen(
+            [*LIFETIME, *command],
+            cwd=self.project,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        self.callback(process.wait, 30)
+        self.callback(process.terminate)
+        deadline = time.monotonic() + 120
+        while not (result := ready(output := Path(log.name).read_text())):
+            assert process.poll() is None and time.monotonic() < deadline, f"{command}:\n{output}"
+            time.sleep(0.05)
+        return result
+
+    def daemon(self, port=0):
+        """Returns the daemon's base URL."""
+        banner = re.compile(r"Listening: (http://127\.0\.0\.1:\d+)/mcp")
+        return self.start(BINARY, "--port", str(port), ready=banner.search)[1]
+
+    def token(self):
+        return self.run(BINARY, "token", "create", "--name", "interop").strip()
