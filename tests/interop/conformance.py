@@ -15,7 +15,7 @@ with Scratch() as scratch:
     for revision, count in SCORED.items():
         command = [SUITE, "server", "--url", url, "--requirements", revision]
         done = subprocess.run(
-            command, cwd=scratch.project, capture_output=True, text=True, timeout=600
+            command, cwd=scratch.project, capture_output=True, text=True, timeout=600, check=False
         )
         # The suite also runs extensions and pending scenarios, and names them after its summary.
         summary, _, rest = done.stdout.partition("=== SUMMARY ===")[2].partition("Not scored for")
@@ -31,6 +31,7 @@ with Scratch() as scratch:
                 if int(failed) or not int(passed):
                     all_passed = False
                     command = [SUITE, "server", "--url", url, "--spec-version", revision]
+                    # Alone, a scenario prints each of its checks.
                     raise AssertionError(scratch.run(*command, "--scenario", name))
         assert done.returncode == 0 or not all_passed, done.stdout + done.stderr
 finish()

@@ -8,13 +8,14 @@ import subprocess
 import tempfile
 import time
 import traceback
+import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parent.parent
 CACHE = Path(os.environ["CACHE"])
-FIXTURES = Path(os.environ["FIXTURES"])
+FIXTURES = Path(os.environ["FIXTURES"]).resolve()
 BINARY = Path(os.environ["COMBINED_MCP"]).resolve()
 # A server that outlives a killed test run stops by itself.
 LIFETIME = ["timeout", "900"]
@@ -23,15 +24,20 @@ tally = {"passed": 0, "failed": 0}
 
 
 @contextmanager
-def check(name):
-    """Counts the block as one check. A failure is shown, and the run goes on."""
-    started = time.monotonic()
+def guard(name):
+    """Shows and counts a failure in the block, and lets the run go on."""
     try:
         yield
-    except Exception:
+    except Exception:  # noqa: BLE001
         tally["failed"] += 1
         print(f"FAILED {name}\n{traceback.format_exc()}", flush=True)
-    else:
+
+
+@contextmanager
+def check(name):
+    started = time.monotonic()
+    with guard(name):
+        yield
         tally["passed"] += 1
         print(f"ok     {name} ({time.monotonic() - started:.1f} s)", flush=True)
 
@@ -43,7 +49,9 @@ def finish():
 
 def run(*command, timeout=600, **options):
     """Returns stdout. A failure carries all that the command printed."""
-    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=timeout, check=False, **options
+    )
     assert done.returncode == 0, (
         f"{command[:2]}: exit {done.returncode}\n{done.stdout}{done.stderr}"
     )
@@ -87,8 +95,11 @@ class Scratch(ExitStack):
         self.project.mkdir()
         personal = re.compile(r"(MCP|XDG|SSH)_|GIT_(?!SSL)|(PORT|USE_STDIO|GNUPGHOME|CARGO_HOME)$")
         self.env = {name: value for name, value in os.environ.items() if not personal.match(name)}
-        # The compile cache is shared, so that each server does not compile the built-ins again.
-        self.env |= {"HOME": str(self.home), "XDG_CACHE_HOME": str(CACHE / "interop-compiled")}
+        self.env["HOME"] = str(self.home)
+        # Version managers look for their toolchains in the home folder.
+        for name, folder in {"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv"}.items():
+            if (Path.home() / folder).exists():
+                self.env.setdefault(name, str(Path.home() / folder))
 
     def run(self, *command, **options):
         return run(*command, **{"cwd": self.project, "env": self.env} | options)
@@ -103,9 +114,12 @@ class Scratch(ExitStack):
                 (self.project / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(REPOSITORY / name, self.project / name)
 
+    def new_log(self):
+        return self.enter_context((self.root / f"{uuid.uuid4()}.log").open("a"))
+
     def start(self, *command, ready):
         """Starts a server, and returns what `ready` first makes of its output."""
-        log = self.enter_context(tempfile.NamedTemporaryFile(dir=self.root, suffix=".log"))
+        log = self.new_log()
         process = subprocess.Popen(
             [*LIFETIME, *command],
             cwd=self.project,

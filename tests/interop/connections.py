@@ -1,0 +1,197 @@
+"""The official clients over every transport: directly, through nginx, and with an OAuth issuer."""
+
+import base64
+import json
+import re
+import shutil
+import ssl
+import urllib.error
+import urllib.parse
+import urllib.request
+import uuid
+
+from client import DRIVERS, Client
+from harness import CACHE, FIXTURES, HERE, Scratch, check, expect, free_port, listens
+
+ASK = '[plugins.fs]\nask = ["deleteFile"]\n'
+SOURCE = "host/src/main.rs"
+
+
+def work(scratch, client):
+    """Lists, searches, reads and edits the tree, and compares each reply with the disk."""
+    assert {"readFile", "editFile", "searchFiles", "findFiles"} <= set(client.tools())
+    file = scratch.project / SOURCE
+    before = file.read_text()
+    expect("Cargo.toml", client.call("listDirectory"))
+    expect(SOURCE, client.call("findFiles", pattern="host/**/*.rs"))
+    number = before[: before.index("fn main(")].count("\n") + 1
+    expect(rf"{SOURCE}:{number}:.*fn main\(", client.call("searchFiles", pattern=r"fn main\("))
+    assert client.call("readFile", path=SOURCE) == before
+
+    edited = f"/* naïve ✓ {uuid.uuid4()} */ fn main("
+    client.call("editFile", path=SOURCE, oldString="fn main(", newString=edited)
+    assert file.read_text() == before.replace("fn main(", edited)
+    assert client.call("readFile", path=SOURCE) == file.read_text()
+    file.write_text(before)
+    client.call("readFile", path=str(scratch.config), fails=True)
+
+
+def confirm(scratch, client):
+    doomed = scratch.project / "doomed.txt"
+    doomed.touch()
+    for answer in ["decline", "accept"]:
+        client.call("deleteFile", path=doomed.name, answer=answer, fails=answer == "decline")
+        assert len(client.asked) == 1 and doomed.name in client.asked[0], client.asked
+        assert doomed.exists() == (answer == "decline")
+
+
+def hear_of_plugin(scratch, client):
+    """The name is new each time, since the daemon may still hold the last client's plugin."""
+    name = f"p{uuid.uuid4().hex[:8]}"
+    scratch.configure(f'{scratch.config.read_text()}[plugins.{name}]\nprefix = "{name}_"\n')
+    assert f"{name}_countWords" not in client.tools()
+    shutil.copy(FIXTURES / "word_count.wasm", scratch.plugins / f"{name}.wasm")
+    try:
+        client.await_tool(f"{name}_countWords")
+    finally:
+        (scratch.plugins / f"{name}.wasm").unlink()
+
+
+def each_client(scratch, ways, steps=(work, confirm, hear_of_plugin), **shared):
+    for name in DRIVERS:
+        for way, options in ways.items():
+            with (
+                check(f"{name} {way}"),
+                Client(scratch, name, listen=True, **options, **shared) as client,
+            ):
+                expected = "2026-07-28" if name.endswith("2") else "2025-11-25"
+                assert client.revision == expected, client.revision
+                for step in steps:
+                    step(scratch, client)
+
+
+def with_token(label, base, token):
+    return {
+        f"{label} HTTP": {"url": f"{base}/mcp", "token": token},
+        f"{label} SSE": {"url": f"{base}/sse", "token": token},
+        f"{label} SSE ?token=": {"url": f"{base}/sse?token={token}"},
+    }
+
+
+def expect_401(base, headers=(), context=None):
+    for path, body in [("/mcp", b"{}"), ("/sse", None)]:
+        request = urllib.request.Request(base + path, body, dict(headers))
+        try:
+            urllib.request.urlopen(request, timeout=30, context=context).close()
+        except urllib.error.HTTPError as refusal:
+            assert refusal.code == 401, refusal
+            expect("^Bearer ", refusal.headers["WWW-Authenticate"])
+        else:
+            raise AssertionError(f"{path} let a stranger in")
+
+
+def clients():
+    with Scratch() as scratch:
+        scratch.copy_repository()
+        scratch.configure(ASK)
+        base = scratch.daemon()
+        ways = {"stdio": {}, "HTTP": {"url": f"{base}/mcp"}, "SSE": {"url": f"{base}/sse"}}
+        each_client(scratch, ways)
+        token = scratch.token()
+        with check("the first token shuts out clients that have none"):
+            expect_401(base)
+        each_client(scratch, with_token("token", base, token), steps=[work])
+
+
+NGINX = """
+daemon off;
+master_process off;
+pid nginx.pid;
+error_log stderr;
+events {}
+http {
+    access_log off;
+    client_body_temp_path temp;
+    proxy_temp_path temp;
+    fastcgi_temp_path temp;
+    uwsgi_temp_path temp;
+    scgi_temp_path temp;
+    ssl_certificate certificate.pem;
+    ssl_certificate_key key.pem;
+    proxy_http_version 1.1;
+    proxy_set_header Host $http_host;
+    proxy_set_header X-Forwarded-For $remote_addr;
+    server {
+        listen 127.0.0.1:%d ssl;
+        location /team/tools/ { proxy_pass %s; }
+    }
+}
+"""
+
+
+def proxy():
+    # With a slash after its upstream, nginx takes the prefix off; without, it leaves it on.
+    for label, slash in [("nginx", "/"), ("nginx, prefix kept,", "")]:
+        with Scratch() as scratch:
+            scratch.copy_repository()
+            port, certificate = free_port(), scratch.root / "certificate.pem"
+            public = f"https://127.0.0.1:{port}/team/tools"
+            scratch.configure(f'{ASK}[server]\npublic_url = "{public}"\n')
+            scratch.run(
+                *[
+                    "openssl",
+                    "req",
+                    "-x509",
+                    "-newkey",
+                    "rsa:2048",
+                    "-nodes",
+                    "-subj",
+                    "/CN=interop",
+                ],
+                *["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate],
+                *["-keyout", scratch.root / "key.pem"],
+            )
+            (scratch.root / "nginx.conf").write_text(NGINX % (port, scratch.daemon() + slash))
+            command = ["/usr/sbin/nginx", "-e", "stderr", "-p", scratch.root, "-c", "nginx.conf"]
+            scratch.start(*command, ready=lambda _, port=port: listens(port))
+
+            with check(f"{label} refuses a stranger before there is any token"):
+                expect_401(public, context=ssl.create_default_context(cafile=certificate))
+            trust = dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"], str(certificate))
+            each_client(scratch, with_token(label, public, scratch.token()), env=trust)
+
+
+def jwt(issuer, resource, scope):
+    form = {"grant_type": "client_credentials", "resource": resource, "scope": scope}
+    login = {"Authorization": "Basic " + base64.b64encode(b"agent:secret").decode()}
+    request = urllib.request.Request(
+        f"{issuer}/token", urllib.parse.urlencode(form).encode(), login
+    )
+    with urllib.request.urlopen(request, timeout=30) as response:
+        return json.load(response)["access_token"]
+
+
+def oauth():
+    with Scratch() as scratch:
+        scratch.copy_repository()
+        modules = f"NODE_PATH={CACHE}/oidc-provider/node_modules"
+        banner = re.compile(r"Issuer: (\S+)\n")
+        issuer = scratch.start("env", modules, "node", HERE / "issuer.cjs", ready=banner.search)[1]
+        # The audience is the daemon's URL, so the port must be known before it starts.
+        port = free_port()
+        scratch.configure(f'[auth]\nissuer = "{issuer}"\naudience = "http://127.0.0.1:{port}"\n')
+        base = scratch.daemon(port)
+
+        each_client(scratch, with_token("JWT", base, jwt(issuer, base, "fs")), steps=[work])
+        ways = {f"OAuth discovery on {path}": {"url": base + path} for path in ["/mcp", "/sse"]}
+        login = {"issuer": issuer, "id": "agent", "secret": "secret"}
+        each_client(scratch, ways, steps=[work], oauth=login)
+
+        with check("a JWT's scope limits its tools"):
+            token = jwt(issuer, base, "fs:read")
+            with Client(scratch, "node-2", url=f"{base}/mcp", token=token) as client:
+                tools = set(client.tools())
+                assert "readFile" in tools and not tools & {"editFile", "executeShell"}, tools
+        with check("a JWT for another resource is refused"):
+            token = jwt(issuer, "urn:example:other", "fs")
+            expect_401(base, {"Authorization": f"Bearer {token}"})

@@ -1,0 +1,21 @@
+"""Runs the named parts. `run` installs what they need."""
+
+import sys
+
+import connections
+import plugins
+import projects
+from harness import finish, guard
+
+PARTS = {
+    "clients": connections.clients,
+    "proxy": connections.proxy,
+    "oauth": connections.oauth,
+    "plugins": plugins.part,
+    "projects": projects.part,
+}
+
+for name in sys.argv[1:]:
+    with guard(name):
+        PARTS[name]()
+finish()
