@@ -101,7 +101,11 @@ def hand_to_nobody(scratch):
     rust = Path(run("rustc", "--print", "sysroot").strip())
     install(rust, home / "rust", ["bin", "lib", "libexec"])
     node = Path(run("node", "-p", "process.execPath").strip()).parent.parent
-    if node != Path("/usr"):
+    if (node / "conda-meta").exists():
+        # A conda build has its prefix compiled in, so it cannot be moved.
+        create = ["micromamba", "create", "--yes", "--channel", "conda-forge"]
+        run(*create, "--prefix", home / "node", "nodejs=24")
+    elif node != Path("/usr"):
         install(node, home / "node", ["bin", "lib"])
     shutil.copy(BINARY, scratch.root / "combined-mcp")
 
