@@ -104,7 +104,7 @@ class Home:
         self.run(SERVER, "memory", "import", file)
 
     def install(self, fixture, name, mark=""):
-        """A custom section that holds `mark` makes the bytes, and so the compiled code, distinct."""
+        """`mark` goes in a custom section, so that the server compiles this copy anew."""
         section = b"\x05bench" + mark.encode()
         draft = self.path / "draft"
         draft.touch(0o600)

@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 import tomllib
+from functools import partial
 from pathlib import Path
 
 from home import Home, scratch
@@ -25,6 +26,15 @@ def lines(count, width=64):
 
 
 SMALL = lines(64)
+READ = "readFile", {"path": "small.txt"}
+
+
+def note(number):
+    return f"The value of note {number}."
+
+
+def notes(count):
+    return {f"key-{number}": note(number) for number in range(count)}
 
 
 def workspace():
@@ -76,7 +86,7 @@ def new_repository(folder):
     home.run("git", "init", "--quiet", "--initial-branch=main")
     for key, value in ("user.name", "Bench"), ("user.email", "bench@example.com"), ("gc.auto", "0"):
         home.run("git", "config", key, value)
-    return lambda *arguments: home.run("git", *arguments)
+    return partial(home.run, "git")
 
 
 def repository(folder):

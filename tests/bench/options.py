@@ -7,7 +7,13 @@ PARTS = ["peers", "start", "http", "scale", "soak"]
 
 parser = argparse.ArgumentParser(prog="tests/bench/run")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
-parser.add_argument("--only", metavar="REGEX", default="", help="only the rows that match")
+parser.add_argument(
+    "--only",
+    metavar="REGEX",
+    default="",
+    help="only what matches. peers: a row's name. start: first, plugins. http: throughput, "
+    "fairness, auth, sessions. scale: tools (or one transport), keys, body",
+)
 parser.add_argument("--quick", action="store_true", help="few samples: shows only that it works")
 OPTIONS = parser.parse_args()
 CHOSEN = OPTIONS.parts or PARTS

@@ -30,7 +30,7 @@ class Jobs:
         self.url, config = stack.enter_context(
             inputs.web({"/page": ([inputs.PAGE.read_bytes()], True)})
         )
-        self.values = {f"key-{n}": f"The value of note {n}." for n in range(10_000)}
+        self.values = inputs.notes(10_000)
         self.launchers = peers.launchers(self.work, self.tree, config, self.values)
         self.clients = {}
         self.bare = Home(self.work).bare
