@@ -1,1 +1,31 @@
+//! End-to-end tests, by behaviour. Each runs the real binary in a world of its own.
 
+mod harness;
+
+mod behaviour {
+    mod audit;
+    mod boundaries;
+    mod command_line;
+    mod config;
+    mod confinement;
+    mod durability;
+    mod editing;
+    mod fetch;
+    mod git;
+    mod http;
+    mod limits;
+    mod live_loading;
+    mod managing;
+    mod memory;
+    mod oauth;
+    mod paths;
+    mod plugins;
+    mod processes;
+    mod protocol;
+    mod reading;
+    mod search;
+    mod shell;
+    mod stdio;
+    mod tokens;
+    mod tool_list;
+}

@@ -64,7 +64,12 @@ impl Issuer {
         };
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.settings.issuer]);
-        validation.set_audience(&[&self.settings.audience]);
+        // Clients that parse a bare origin as a URL ask the issuer for it with a final slash.
+        let as_url = Url::parse(&self.settings.audience).map(String::from).ok();
+        validation.set_audience(&[
+            &self.settings.audience,
+            as_url.as_ref().unwrap_or(&self.settings.audience),
+        ]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         (validation.validate_nbf, validation.leeway) = (true, CLOCK_SKEW_SECONDS);
         let mut outcome = Err("no key of the issuer signed it".to_owned());

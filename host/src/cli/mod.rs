@@ -168,6 +168,8 @@ fn with_tools(
             let (mut signal, stop) = (signal(kind)?, stop.clone());
             tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
         }
+        // With a handler, a write past `ulimit -f` fails instead of killing the server.
+        let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
         let dispatcher = Arc::new(Dispatcher::new(&config, Registry::start(config.clone())));
         let done = work(config, dispatcher.clone(), stop).await;
         dispatcher.registry.processes.end_all().await;

@@ -32,14 +32,14 @@ impl Request {
     pub fn take(tool: &Tool, arguments: &mut JsonObject, limits: &Limits) -> Result<Self, Stop> {
         let asked = arguments.get("maxBytes").and_then(Value::as_u64).map(|bytes| bytes as usize);
         let bytes = match (asked, tool.adds_max_bytes) {
-            (Some(bytes), true) if !(LEAST_BYTES..=limits.largest_reply).contains(&bytes) => {
+            (Some(bytes), adds) if bytes > limits.largest_reply || adds && bytes < LEAST_BYTES => {
                 let range = format!(
                     "{LEAST_BYTES} to {} (server.limits.largest_reply)",
                     limits.largest_reply
                 );
                 return Err(Stop::BadArguments(format!("maxBytes: must be from {range}")));
             }
-            (Some(bytes), _) => bytes.min(limits.largest_reply),
+            (Some(bytes), _) => bytes,
             (None, _) => limits.reply,
         };
         if tool.adds_max_bytes {

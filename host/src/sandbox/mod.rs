@@ -1,6 +1,7 @@
 //! Running commands inside their grants. This decides what a command may reach; `platform` has the
 //! kernel enforce it.
 
+mod agents;
 mod child;
 mod explain;
 mod git_config;

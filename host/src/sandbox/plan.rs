@@ -2,9 +2,9 @@
 
 use super::child::Pool;
 use super::git_config::GitConfig;
-use super::{INHERITED_OPEN_FILES, Settings, home, temp_root, toolchains};
+use super::{INHERITED_OPEN_FILES, Settings, agents, home, temp_root, toolchains};
 use crate::config::ownership::create_private_folder;
-use crate::config::variable;
+
 use crate::grants::paths::{self, Stamp, is_within};
 use crate::grants::{Denial, Grants};
 use crate::platform::{SYSTEM_FOLDERS, sandbox_level};
@@ -96,10 +96,10 @@ impl Plan {
         draft.add_private_folder(&temp, true)?;
         draft.set("TMPDIR", &temp);
         draft.set("HOME", &grants.home);
-        draft.add_sockets();
         if level > 0 {
             draft.confine(settings, read_only)?;
         }
+        agents::add_sockets(&mut draft)?;
         draft.environment.extend(grants.env.iter().cloned());
         Ok(Self {
             pool: Pool::new(draft.policy),
@@ -167,7 +167,7 @@ impl Draft<'_> {
         self.watched.insert(path.to_owned(), Watch::Contents(Stamp::of(path)));
     }
 
-    fn add_private_folder(&mut self, path: &Path, writable: bool) -> Result<PathBuf> {
+    pub fn add_private_folder(&mut self, path: &Path, writable: bool) -> Result<PathBuf> {
         let real = create_private_folder(path).and_then(|()| path.canonicalize());
         let real = real.with_context(|| format!("cannot make {}", path.display()))?;
         self.watched.insert(real.clone(), Watch::identity(&real));
@@ -264,41 +264,9 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn add_sockets(&mut self) {
-        let ssh_agent = variable("SSH_AUTH_SOCK").map(PathBuf::from);
-        for named in &self.grants.sockets {
-            let sockets = match named.to_str() {
-                Some("ssh-agent") => ssh_agent.iter().cloned().collect(),
-                Some("gpg-agent") => self.gpg_sockets(),
-                _ => vec![named.clone()],
-            };
-            for socket in sockets {
-                if Some(&socket) == ssh_agent.as_ref() {
-                    self.set("SSH_AUTH_SOCK", &socket);
-                }
-                self.watched.insert(socket.clone(), Watch::identity(&socket));
-                self.policy.sockets.extend(self.trusted(&socket));
-            }
-        }
-    }
-
-    fn gpg_sockets(&mut self) -> Vec<PathBuf> {
-        let home =
-            variable("GNUPGHOME").map_or_else(|| self.grants.home.join(".gnupg"), PathBuf::from);
-        self.set("GNUPGHOME", &home);
-        let listed = super::find_program("gpgconf", self.grants).and_then(|program| {
-            Ok(std::process::Command::new(program).arg("--list-dirs").output()?)
-        });
-        let listed = listed
-            .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
-            .unwrap_or_default();
-        let socket = |line: &str| {
-            let path = line
-                .strip_prefix("agent-socket:")
-                .or_else(|| line.strip_prefix("keyboxd-socket:"))?;
-            Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned().into())
-        };
-        listed.lines().filter_map(socket).collect()
+    pub fn add_socket(&mut self, socket: &Path) {
+        self.watched.insert(socket.to_owned(), Watch::identity(socket));
+        self.policy.sockets.extend(self.trusted(socket));
     }
 }
 

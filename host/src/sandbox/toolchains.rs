@@ -41,8 +41,16 @@ const ROOTS: [(Option<&str>, Option<&str>); 28] = [
 ];
 
 /// What lies beside a `bin` folder in an installation's prefix.
-const BESIDE_BIN: [&str; 6] =
-    ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/cacert.pem"];
+const BESIDE_BIN: [&str; 8] = [
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "pyvenv.cfg",
+    "ssl/cacert.pem",
+    "ssl/cert.pem",
+    "ssl/openssl.cnf",
+];
 
 const INHERITED: [&str; 15] = [
     "LANG",

@@ -177,7 +177,7 @@ impl rmcp::transport::Transport<RoleServer> for Stdio {
         match &message {
             JsonRpcMessage::Response(response) => drop(self.unanswered.remove(&response.id)),
             JsonRpcMessage::Error(error) => {
-                drop(error.id.as_ref().map(|id| self.unanswered.remove(id)))
+                self.unanswered.retain(|id| Some(id) != error.id.as_ref())
             }
             JsonRpcMessage::Request(_) => self.open_questions += 1,
             JsonRpcMessage::Notification(_) => {}

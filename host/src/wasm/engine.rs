@@ -28,7 +28,8 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(calls: usize) -> wasmtime::Result<Self> {
         // The pool reserves about a terabyte of address space, which a limit may forbid.
-        let pooled = Engine::new(config(true).allocation_strategy(pool(calls + SPARES + 4)));
+        // A cancelled guest holds its instance for a tick after its call has made room for the next.
+        let pooled = Engine::new(config(true).allocation_strategy(pool(2 * calls + SPARES)));
         let is_pooled = pooled.is_ok();
         let engine = pooled.or_else(|_| Engine::new(&config(false)))?;
         let mut linker = Linker::new(&engine);
@@ -47,7 +48,7 @@ pub fn config(is_pooled: bool) -> Config {
         config
             .memory_reservation(0)
             .memory_guard_size(1 << 16)
-            .memory_reservation_for_growth(16 << 20);
+            .memory_reservation_for_growth(1 << 20);
     }
     config
 }
@@ -58,7 +59,7 @@ fn pool(instances: usize) -> PoolingAllocationConfig {
     pool.total_component_instances(instances)
         .total_stacks(instances)
         .total_core_instances(instances.saturating_mul(64))
-        .total_memories(instances.saturating_mul(3))
+        .total_memories(instances.saturating_mul(2))
         .total_tables(instances.saturating_mul(8))
         .max_memories_per_module(8)
         .max_tables_per_module(8)

@@ -99,13 +99,7 @@ impl Instances {
             }
             // Locks are released before the reply goes out; the rest can wait until after it.
             store.data_mut().table = Default::default();
-            tokio::spawn(async move {
-                tokio::task::yield_now().await;
-                drop(store);
-                if can_be_spare {
-                    instances.prepare_spare(&compiled).await;
-                }
-            });
+            instances.retire(store, compiled, can_be_spare);
             result
         });
         let limit = self.setup.timeout;
@@ -130,16 +124,26 @@ impl Instances {
         }
     }
 
-    async fn prepare_spare(&self, compiled: &Compiled) {
-        let Ok(runtime) = self.setup.host.runtime() else { return };
-        let wanted = self.spare.lock().is_none();
-        let Some(place) = wanted.then(|| runtime.spares.clone().try_acquire_owned().ok()).flatten()
-        else {
-            return;
-        };
-        if let Ok((store, instance)) = self.instantiate(compiled, own_call()).await {
-            *self.spare.lock() = Some(Spare { store, instance, _place: place });
-        }
+    /// Clears a used instance away and makes the next, after the reply. Both take a place in the
+    /// pool that no call accounts for, so without one the instance is dropped here.
+    fn retire(self: Arc<Self>, store: Store<State>, compiled: Arc<Compiled>, can_be_spare: bool) {
+        let place = self
+            .setup
+            .host
+            .runtime()
+            .ok()
+            .and_then(|runtime| runtime.spares.clone().try_acquire_owned().ok());
+        let Some(place) = place else { return };
+        tokio::spawn(async move {
+            tokio::task::yield_now().await;
+            drop(store);
+            let is_wanted = can_be_spare && self.spare.lock().is_none();
+            if is_wanted
+                && let Ok((store, instance)) = self.instantiate(&compiled, own_call()).await
+            {
+                *self.spare.lock() = Some(Spare { store, instance, _place: place });
+            }
+        });
     }
 }
 

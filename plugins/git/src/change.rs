@@ -86,17 +86,17 @@ fn signing_advice(repository: &Repository) -> Result<String> {
         let output = repository.run(&[&["config"], arguments].concat(), &[], "")?;
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     };
-    let (agent, files) = if setting(&["gpg.format"])? == "ssh" {
+    let lines = if setting(&["gpg.format"])? == "ssh" {
         let key = setting(&["--type=path", "user.signingKey"])?;
-        ("ssh-agent", if key.starts_with('/') { vec![key] } else { vec![] })
+        // Given the private key's name, ssh-keygen still signs through the agent with the public one.
+        let read = format!("\nread = [{:?}]", format!("{}.pub", key.trim_end_matches(".pub")));
+        format!("sockets = [\"ssh-agent\"]{}", if key.starts_with('/') { &read } else { "" })
     } else {
-        // The public parts only: the agent holds the private keys.
-        let public = ["pubring.kbx", "trustdb.gpg", "gpg.conf", "common.conf"];
-        ("gpg-agent", public.map(|name| format!("~/.gnupg/{name}")).into())
+        "sockets = [\"gpg-agent\"]".to_owned()
     };
     Ok(format!(
-        "\nThe commit must be signed. To let git sign with your running agent, add to the config:\n\
-         [plugins.git]\nsockets = [\"{agent}\"]\nread = {files:?}"
+        "\nThe commit must be signed. To let git sign with your agent, add to the config:\n\
+         [plugins.git]\n{lines}"
     ))
 }
 

@@ -86,6 +86,7 @@ pub fn send(
         _ => bail!("only http and https URLs work"),
     };
     let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
     let fields = Fields::new();
     for (name, value) in headers {
         fields.append(name, value.as_bytes()).map_err(|error| format!("header {name}: {error}"))?;
@@ -98,7 +99,7 @@ pub fn send(
         .set_method(method)
         .and(request.set_scheme(Some(&scheme)))
         .and(request.set_authority(Some(authority)))
-        .and(request.set_path_with_query(Some(path).filter(|path| !path.is_empty())))
+        .and(request.set_path_with_query(Some(&path)))
         .map_err(|()| "the URL or method is not valid")?;
     let outgoing = (!body.is_empty()).then(|| request.body().expect("taken once"));
     let pending = wasip2::http::outgoing_handler::handle(request, None).map_err(explain)?;

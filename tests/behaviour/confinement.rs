@@ -1,0 +1,279 @@
+//! The kernel sandbox, against files, sockets and processes that each test makes itself.
+
+use crate::harness::*;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+
+/// As root and as an ordinary user, at this kernel's Landlock level and at each that differs below.
+fn at_every_level(test: impl Fn(&mut World)) {
+    for make in [World::new, World::unprivileged] {
+        for level in ["99", "6", "4", "2"] {
+            println!("at level {level}");
+            test(make().env("MCP_LANDLOCK_ABI", level));
+        }
+    }
+}
+
+#[test]
+fn files_outside_are_neither_read_nor_changed() {
+    at_every_level(|world| {
+        world
+            .write("../out/f", "SECRET")
+            .write("../home/.ssh/key", "SECRET")
+            .write("../reference/f", "kept")
+            .link("l", "../out/f");
+        let before = world.path("../out/f").metadata().unwrap().modified().unwrap();
+        let mut client = world.config("[shell]\nread = [\"TOP/reference\"]").client();
+        has(client.shell("cat ../reference/f").ok(), "kept");
+        for file in ["../out/f", "l", "../home/.ssh/key"] {
+            lacks(client.shell(&format!("cat {file}")).err(), "SECRET");
+        }
+        for file in ["../out/f", "l", "../reference/f"] {
+            for change in [
+                "echo x >>",
+                "chmod 777",
+                "touch -d 2001-01-01",
+                "perl -e 'truncate $ARGV[0], 0 or die'",
+                "chown $(id -u)",
+                "ln -L -t .",
+            ] {
+                client.shell(&format!("{change} {file}")).err();
+            }
+        }
+        for command in [
+            "ls ../out",
+            "rm ../out/f",
+            "mkdir ../out/d",
+            "mv ../out/f .",
+            "exec 3< ../reference/f; chmod 777 /proc/self/fd/3",
+            "cat /etc/shadow",
+        ] {
+            client.shell(command).err();
+        }
+        assert_eq!(
+            (world.read("../out/f"), world.read("../reference/f")),
+            ("SECRET".into(), "kept".into())
+        );
+        assert_eq!((world.mode("../out/f"), world.mode("../reference/f")), (0o644, 0o644));
+        assert_eq!(world.path("../out/f").metadata().unwrap().modified().unwrap(), before);
+    });
+}
+
+#[test]
+fn ordinary_work_inside_is_unhindered() {
+    at_every_level(|world| {
+        let script = "set -e; mkdir -p a/b; echo 'echo ran' > a/s; chmod +x a/s; a/s; mv a/s a/b; ln -s b/s a/l; \
+            touch -h -d 2001-01-01 a/l a/b/s; cp -a a c; tar cf $TMPDIR/t c; rm -r c; tar xf $TMPDIR/t; \
+            stat -c %a:%y c/b/s; echo 1 > $HOME/kept; touch /dev/null; sleep 9 & kill $!; mkfifo q; getent passwd root > /dev/null";
+        has(world.client().shell(script).ok(), "ran\n755:2001-01-01");
+        has(world.client().shell("cat ~/kept").ok(), "1\n");
+        assert!(!world.exists("../home/kept"));
+    });
+}
+
+#[test]
+fn outside_processes_are_neither_signalled_nor_inspected() {
+    at_every_level(|world| {
+        let mut outsider = world.program("sleep").arg("100").env("KEY", "SECRET").spawn().unwrap();
+        let mut client = world.env("SERVER_KEY", "SECRET").client();
+        for process in
+            [outsider.id().to_string(), client.process.id().to_string(), "$PPID".to_owned()]
+        {
+            for command in [
+                "kill @",
+                "cat /proc/@/environ",
+                "readlink /proc/@/fd/0",
+                "prlimit --pid @ --cpu=0",
+            ] {
+                lacks(client.shell(&command.replace('@', &process)).err(), "SECRET");
+            }
+        }
+        lacks(client.shell("env").ok(), "SECRET");
+        has(
+            client.shell("grep -E 'CapPrm|CapEff|NoNewPrivs' /proc/self/status | tr -d '\t0'").ok(),
+            "CapPrm:\nCapEff:\nNoNewPrivs:1",
+        );
+        // io_uring_setup, which would otherwise say EFAULT.
+        has(client.shell("perl -e 'syscall 425, 1, 0; print $!'").ok(), "not implemented");
+        assert!(outsider.try_wait().unwrap().is_none());
+        outsider.kill().and_then(|()| outsider.wait()).unwrap();
+    });
+}
+
+#[test]
+fn only_sockets_that_are_inside_or_named_are_reached() {
+    at_every_level(|world| {
+        let _listeners = ["../out/agent", "../out/named", "inside"]
+            .map(|path| UnixListener::bind(world.path(path)).unwrap());
+        let _datagrams = UnixDatagram::bind(world.path("../out/log")).unwrap();
+        let _abstract =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(world.text("")).unwrap())
+                .unwrap();
+        let connect = "use Socket; $_ = $ARGV[0]; s/^@/\\0/; socket S, AF_UNIX, $ARGV[1], 0 and connect S, pack_sockaddr_un $_ or die \"$ARGV[0]: $!\\n\"";
+        world
+            .write("c.pl", connect)
+            .link("l", "../out/agent")
+            .config("[shell]\nsockets = [\"TOP/out/named\"]");
+        let mut client = world.client();
+        let (agent, unnamed) =
+            (format!("{} 1", world.text("../out/agent")), format!("@{} 1", world.text("")));
+        for target in [&agent, "l 1", "../out/log 2", &unnamed] {
+            world.sh(&format!("perl c.pl {target}"));
+            client.shell(&format!("perl c.pl {target}")).err();
+        }
+        client.shell("perl c.pl inside 1 && perl c.pl ../out/named 1").ok();
+        has(client.shell(&format!("perl c.pl {agent}")).err(), "[shell]\nsockets = [");
+    });
+}
+
+#[test]
+fn the_network_can_be_cut_and_a_plugins_programs_never_have_it() {
+    at_every_level(|world| {
+        let mock = Mock::new(|_, to| respond(to, "200 OK", ""));
+        let connect = format!(
+            "perl -MIO::Socket::INET -e 'IO::Socket::INET->new(\"{}\") or die \"connect: $!\"'",
+            mock.address
+        );
+        world.client().shell(&connect).ok();
+        has(
+            world.config("[shell]\nnetwork = false").client().shell(&connect).err(),
+            "network = true",
+        );
+    });
+    let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "200 OK", "")));
+    world.plugin("unruly").config("[plugins.unruly]\nrun = [\"sh\"]\nhosts = [\"127.0.0.1\"]");
+    let connect = format!(
+        "perl -MIO::Socket::INET -e 'IO::Socket::INET->new(\"{}\") or exit 9'",
+        mock.address
+    );
+    assert_eq!(world.client().act("run", "sh", connect).ok(), "9 ");
+}
+
+#[test]
+fn a_denied_command_is_told_what_to_grant_and_that_works() {
+    let world = World::new();
+    world.write("../two words/f", "text");
+    for (command, key) in
+        [("cat '../two words/f'", "read"), ("echo x > '../two words/new'", "write")]
+    {
+        let reply = world.client().shell(command).err();
+        let toml = &reply[reply.find("[shell]").unwrap()..reply.find("exit code").unwrap()];
+        has(toml, format!("\n{key} = "));
+        world.config(toml).client().shell(command).ok();
+    }
+}
+
+#[test]
+fn without_landlock_commands_are_refused_unless_the_sandbox_is_off() {
+    let mut world = World::new();
+    world.env("MCP_LANDLOCK_ABI", "0").repository().write("../out/f", "text");
+    has(world.client().shell("touch f").err(), "no Landlock");
+    has(world.client().err("gitStatus", json!({})), "sandbox = false");
+    assert!(!world.exists("f"));
+    let mut client = world.config("[shell]\nsandbox = false").client();
+    has(client.shell("cat ../out/f").ok(), "text");
+    client.ok("gitStatus", json!({}));
+}
+
+/// Whether this machine has namespaces decides which half of the rule there is to see.
+#[test]
+fn own_files_inside_the_grant_are_masked_or_commands_are_refused() {
+    for world in [World::with_empty_cache(), World::unprivileged()] {
+        world
+            .write(
+                "deep/real.toml",
+                "# SECRET\nallowed_dirs = [\"TOP\"]".replace("TOP", &world.text("../")),
+            )
+            .link("c.toml", "deep/real.toml")
+            .token(&["SECRET"]);
+        let mut client = world.client_with(&["--config", "c.toml"]);
+        if !world
+            .program("unshare")
+            .args(["-Urm", "true"])
+            .status()
+            .is_ok_and(|status| status.success())
+        {
+            has(client.shell("true").err(), "Move it out");
+            continue;
+        }
+        client.shell("touch ../out/fine").ok();
+        let tokens = world.text(World::TOKENS);
+        for command in [
+            "cat c.toml",
+            "echo x > deep/real.toml",
+            "rm c.toml",
+            "rm deep/real.toml",
+            "mv deep moved",
+            "chmod 777 deep/real.toml",
+            "mv ../home/.config ../home/moved",
+            &format!("cat {tokens}"),
+            &format!("umount $(dirname {tokens})"),
+            &format!("cat /proc/$PPID/root{tokens}"),
+            "touch ../home/.config/combined-mcp/new",
+            "ls ../home/.local/state/combined-mcp",
+        ] {
+            lacks(client.shell(command).err(), "SECRET");
+        }
+        assert_eq!(
+            (world.read("c.toml").starts_with("# SECRET"), world.mode("c.toml")),
+            (true, 0o644)
+        );
+    }
+}
+
+#[test]
+fn toolchains_are_readable_but_not_the_credentials_beside_them() {
+    let mut world = World::new();
+    let home = |path| format!("../home/{path}");
+    world
+        .write(&home(".cargo/bin/tool"), "#!/bin/sh\ncat $RUSTUP_HOME/version")
+        .chmod(&home(".cargo/bin/tool"), 0o755);
+    world
+        .write(&home(".rustup/version"), "1.0\n")
+        .write(&home(".cargo/credentials.toml"), "SECRET")
+        .write(&home("notes"), "SECRET");
+    world.write(
+        &home(".npmrc"),
+        "registry=https://me:SECRET@npm.test/\n//npm.test/:_authToken=SECRET\n",
+    );
+    world.write(
+        &home(".cargo/config.toml"),
+        "[registries.own]\nindex = \"sparse+https://crates.test/\"\ntoken = \"SECRET\"\n",
+    );
+    world.write(&home(".gitconfig"), "[user]\nname = A \\\"B\\\"\n[http]\nextraHeader = SECRET\n[includeIf \"gitdir:box/\"]\npath = work\n");
+    world
+        .write(&home("work"), "[user]\nemail = work@example.com\n")
+        .link("bin", "../home")
+        .sh("git init -q");
+    let path = format!(
+        "{}:{}:{}:/usr/local/bin:/usr/bin:/bin",
+        world.text(&home(".cargo/bin")),
+        world.text("../home"),
+        world.text("bin")
+    );
+    let mut client = world.env("PATH", path).client();
+    assert_eq!(
+        client.shell("tool; git config user.name; git config user.email").ok(),
+        "1.0\nA \"B\"\nwork@example.com\nexit code: 0"
+    );
+    let seen = client.shell("cat ~/.npmrc ~/.cargo/config.toml ~/.gitconfig*; cd ../home; cat .cargo/*.toml .npmrc .gitconfig notes").err();
+    has(&seen, "registry=https://npm.test/");
+    has(&seen, "crates.test");
+    lacks(&seen, "SECRET");
+}
+
+#[test]
+fn a_plugin_runs_only_its_named_programs_inside_its_own_grants() {
+    let world = World::new();
+    world.plugin("unruly").write("f", "the shell's").write("../notes/f", "own");
+    has(world.client().act("run", "sh", "true").err(), "[plugins.unruly]\nrun = [\"sh\"]");
+    let mut client =
+        world.config("[plugins.unruly]\nrun = [\"sh\"]\nread = [\"TOP/notes\"]").client();
+    assert_eq!(client.act("run", "sh", "cat f").ok(), "0 own");
+    has(client.act("run", "sh", "cat ../box/f").ok(), "Permission denied");
+    has(client.act("run", "/bin/sh", "true").err(), "may not run");
+    assert!(
+        client.call("act", json!({"what": "run", "a": "sh", "b": "sleep 400 & yes"})).ok().len()
+            <= 48_000
+    );
+}

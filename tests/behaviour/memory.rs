@@ -1,0 +1,184 @@
+use crate::harness::*;
+use proptest::prelude::*;
+
+fn store(client: &mut Client, key: &str, value: Value) {
+    client.ok("storeValue", json!({"key": key, "value": value}));
+}
+
+#[test]
+fn any_json_value_comes_back_in_a_later_server() {
+    let world = World::new();
+    let values = [
+        json!({"b": [1, 0.1, null], "a": {}}),
+        json!(null),
+        json!(u64::MAX),
+        json!(false),
+        json!("42"),
+        json!(""),
+    ];
+    let mut client = world.client();
+    values
+        .iter()
+        .enumerate()
+        .for_each(|(n, value)| store(&mut client, &format!("k{n}"), value.clone()));
+    store(&mut client, "note", json!("plain\n\"text\""));
+    let mut client = world.client();
+    for (n, value) in values.iter().enumerate() {
+        assert_eq!(client.ok("getValue", json!({"key": format!("k{n}")})), value.to_string());
+    }
+    assert_eq!(client.ok("getValue", json!({"key": "note"})), "plain\n\"text\"");
+    assert_eq!(world.mode(World::STORE), 0o600);
+}
+
+#[test]
+fn a_missing_key_names_near_ones() {
+    let world = World::new();
+    let mut client = world.client();
+    ["build/command", "unrelated"].iter().for_each(|key| store(&mut client, key, json!(1)));
+    assert!(
+        client.err("getValue", json!({"key": "biuld/command"})).ends_with("Near it: build/command")
+    );
+    client.ok("deleteValue", json!({"key": "build/command"}));
+    has(client.err("deleteValue", json!({"key": "build/command"})), "Nothing is stored");
+}
+
+#[test]
+fn search_ranks_by_words_and_follows_changes() {
+    let world = World::new();
+    let mut client = world.client();
+    for (key, value) in [
+        ("how/test", json!("run tests with pytest -q")),
+        ("how/lint", json!({"note": "first\nlint the tests"})),
+        ("city", json!("東京タワー café")),
+    ] {
+        store(&mut client, key, value);
+    }
+    let mut search = |arguments| client.ok("searchValues", arguments);
+    assert_eq!(search(json!({"query": "pytest tests"})), "how/test: run tests with pytest -q\n");
+    assert!(search(json!({"query": "how do I run testing"})).starts_with("how/test:"));
+    has(search(json!({"query": "lint", "prefix": "how/"})), "how/lint");
+    ["CAFE", "タワー"].iter().for_each(|query| has(search(json!({"query": query})), "city"));
+    assert_eq!(search(json!({"prefix": "how/"})), "how/lint\nhow/test\n");
+    has(search(json!({"limit": 1})), "city\n[There are more");
+    store(&mut client, "how/test", json!("nextest"));
+    assert_eq!(client.ok("searchValues", json!({"query": "pytest"})), "No matches.");
+}
+
+#[test]
+fn any_query_text_is_safe() {
+    let world = World::new();
+    let client = std::cell::RefCell::new(world.client());
+    store(&mut client.borrow_mut(), "k", json!("a AND b"));
+    let words = [
+        "\"", "'", "*", "(", ")", "NEAR", " OR ", " NOT ", "key:", "^", "-", "\0", "%", "a", "é",
+        "\u{345}", ";--",
+    ];
+    let queries = prop::collection::vec(prop::sample::select(words.to_vec()), 0..6)
+        .prop_map(|parts| parts.concat());
+    seeded(200)
+        .run(&queries, |query| {
+            client
+                .borrow_mut()
+                .ok("searchValues", json!({"query": query, "prefix": query.get(..1)}));
+            client.borrow_mut().ok("searchValues", json!({"query": query}));
+            Ok(())
+        })
+        .unwrap();
+}
+
+#[test]
+fn two_servers_write_at_once_and_lose_nothing() {
+    let world = World::new();
+    let mut clients = [world.client(), world.client()];
+    let ids: Vec<_> = (0..400)
+        .map(|n| clients[n % 2].start("storeValue", json!({"key": format!("k{n}"), "value": n})))
+        .collect();
+    ids.into_iter().enumerate().for_each(|(n, id)| _ = clients[n % 2].finish(id).ok());
+    assert_eq!(clients[0].ok("searchValues", json!({"limit": 1000})).lines().count(), 400);
+}
+
+#[test]
+fn each_plugin_has_its_own_keys_and_only_with_a_grant() {
+    let world = World::new();
+    has(
+        world.plugin("unruly").client().act("get", "k", "").err(),
+        "[plugins.unruly]\nstore = true",
+    );
+    let mut client = world.config("[plugins.unruly]\nstore = true").client();
+    store(&mut client, "k", json!("the memory's"));
+    assert_eq!(client.act("get", "k", "").ok(), "None");
+    client.act("set", "own", "word").ok();
+    assert_eq!(client.ok("searchValues", json!({"query": "word"})), "No matches.");
+}
+
+#[test]
+fn import_and_export_change_no_value() {
+    let world = World::new();
+    let values = [
+        "12345678901234567890123",
+        "1.10",
+        "1e400",
+        r#""\ud83e\udd80 \" é""#,
+        r#"{"z":[],"a":null}"#,
+    ];
+    let members: Vec<_> =
+        values.iter().enumerate().map(|(n, value)| format!("  \"é {}\": {value}", 9 - n)).collect();
+    let clean = format!("{{\n{}\n}}\n", members.join(",\n"));
+    world.write(
+        "memory.json",
+        format!("\u{FEFF}{}", clean.replace("[]", "[\n\t]").replace('\n', "\r\n")),
+    );
+    world.client().wait_for_log("combined-mcp memory import memory.json");
+    for _ in 0..2 {
+        has(world.run(&["memory", "import", "memory.json"]), "5 keys");
+    }
+    world.run(&["memory", "export", "new folder/out.json"]);
+    assert_eq!(
+        (world.run(&["memory", "export"]), world.read("new folder/out.json")),
+        (clean.clone(), clean)
+    );
+    assert_eq!(world.run(&["call", "getValue", r#"{"key": "é 8"}"#]), "1.10\n");
+}
+
+#[test]
+fn a_bad_import_changes_nothing() {
+    let world = World::new();
+    world.write("m.json", r#"{"a": 1}"#).run(&["memory", "import", "m.json"]);
+    for (text, cause) in [
+        (r#"{"b": 1, "#, "line 1"),
+        ("[1]", "one JSON object"),
+        (r#"{"b": 1, "b": 2}"#, "twice"),
+        (r#"{"b": 1, "a": 2}"#, "--overwrite"),
+    ] {
+        let error = world.write("m.json", text).fail(&["memory", "import", "m.json"]);
+        has(&error, "m.json");
+        has(&error, cause);
+        assert_eq!(world.run(&["memory", "export"]), "{\n  \"a\": 1\n}\n");
+    }
+    world.run(&["memory", "import", "m.json", "--overwrite"]);
+    has(world.run(&["memory", "export"]), "\"a\": 2");
+}
+
+#[test]
+fn a_damaged_foreign_or_newer_store_is_named_and_left_alone() {
+    let database = |sql| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        rusqlite::Connection::open(file.path()).unwrap().execute_batch(sql).unwrap();
+        fs::read(file.path()).unwrap()
+    };
+    let newer = database("PRAGMA application_id = 0x636d6370; PRAGMA user_version = 99");
+    for (bytes, cause) in [
+        (b"junk ".repeat(500), "not a database"),
+        (database("CREATE TABLE t (a)"), "another program"),
+        (newer, "newer"),
+    ] {
+        let world = World::new();
+        let mut client = world.write(World::STORE, &bytes).client();
+        let error = client.err("storeValue", json!({"key": "k", "value": 1}));
+        has(&error, world.text(World::STORE));
+        has(&error, cause);
+        client.ok("listDirectory", json!({}));
+        world.write("old.json", "kept").fail(&["memory", "export", "old.json"]);
+        assert_eq!((world.bytes(World::STORE), world.read("old.json")), (bytes, "kept".into()));
+    }
+}
