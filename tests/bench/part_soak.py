@@ -21,6 +21,8 @@ from options import amount
 CLIENTS = 32
 CALLS, WARM_UP = amount((100_000, 20_000), (3200, 3200))
 MOST_SECONDS = 240
+# Three for each policy: the shell's, and git's for reading and for writing.
+MOST_HELPERS = 9
 SLOW_CALLS = [
     ("executeShell", {"command": "sleep 3"}),
     ("act", {"what": "sleep", "a": "3000"}),
@@ -102,10 +104,9 @@ class User:
         else:
             self.client.connection.close()
 
-    def work(self, calls, stopped):
+    def work(self, is_done):
         self.client = self.kind(*self.address).initialize()
-        goal = self.counts["calls"] + calls
-        while self.counts["calls"] < goal and not stopped.is_set():
+        while not is_done():
             self.random.choices(list(MIX), MIX.values())[0](self)
         self.client.close()
 
@@ -124,11 +125,21 @@ MIX = {
 }
 
 
+def total(users, what):
+    return sum(user.counts[what] for user in users)
+
+
 def phase(users, calls, reload):
+    """The users share one goal, so that the mix of transports stays the same to the end."""
     stopped, end = threading.Event(), time.monotonic() + MOST_SECONDS
+    goal = total(users, "calls") + calls
+
+    def is_done():
+        return stopped.is_set() or total(users, "calls") >= goal
+
     with ThreadPoolExecutor(CLIENTS) as pool:
         try:
-            working = [pool.submit(user.work, calls // CLIENTS, stopped) for user in users]
+            working = [pool.submit(user.work, is_done) for user in users]
             while working:
                 reload()
                 done, working = wait(working, 2, FIRST_EXCEPTION)
@@ -167,12 +178,12 @@ def run():
         phase(users, CALLS, reload)
         after = holdings(pid)
 
-    # Pools fill to their peak use, which varies a little between the two phases.
-    limits = before[0] + 8, before[1] + 2, before[2] * 1.2 + 10
+    # Each idle helper has a few descriptors and two processes, and their number comes and goes.
+    limits = before[0] + 4 * MOST_HELPERS, 2 * MOST_HELPERS, before[2] * 1.2 + 10
     measures = list(zip(["Descriptors", "Child processes", "RSS (MB)"], before, after, limits))
     rows = [[name, *map(figure, rest), verdict(rest[1] <= rest[2])] for name, *rest in measures]
     table("Soak", ["Held", "After the warm-up", "At the end", "At most", "Result"], rows)
-    counts = sum((user.counts for user in users), collections.Counter())
+    counts = {what: total(users, what) for what in ("calls", "cancelled", "dropped")}
     print(
         f"\nWith the warm-up: {counts['calls']:,} calls from {CLIENTS} clients, "
         f"{counts['cancelled']:,} cancelled, {counts['dropped']:,} dropped, "
