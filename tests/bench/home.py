@@ -73,6 +73,8 @@ class Home:
 
     def warm(self):
         """Fills the compile cache, which is a cost of the first start only."""
+        self.run(SERVER, "tools")
+        # Listing compiles the installed plugins, but not the built-in ones.
         for plugin in "fs", "git", "web", "memory":
             self.run(SERVER, "plugin", "inspect", plugin)
         return self
