@@ -258,6 +258,7 @@ fn git_folders_and_client_settings_are_never_written() {
         ".mcp.json",
         ".cursor/mcp.json",
         ".vscode/mcp.json",
+        "staging/mcp.json",
     ] {
         cannot_write(&world, &mut client, path);
     }

@@ -62,7 +62,7 @@ fn files_outside_are_neither_read_nor_changed() {
 #[test]
 fn ordinary_work_inside_is_unhindered() {
     at_every_level(|world| {
-        let script = "set -e; mkdir -p a/b; echo 'echo ran' > a/s; chmod +x a/s; a/s; mv a/s a/b; ln -s b/s a/l; \
+        let script = "set -e; mkdir -p a/b; echo 'echo ran' > a/s; chmod +x a/s; a/s; mv a/s a/b; chmod 700 a/b/s; chmod 755 /dev/fd/3 3< a/b/s; ln -s b/s a/l; \
             touch -h -d 2001-01-01 a/l a/b/s; cp -a a c; tar cf $TMPDIR/t c; rm -r c; tar xf $TMPDIR/t; \
             stat -c %a:%y c/b/s; echo 1 > $HOME/kept; touch /dev/null; sleep 9 & kill $!; mkfifo q; getent passwd root > /dev/null";
         has(world.client().shell(script).ok(), "ran\n755:2001-01-01");
@@ -276,4 +276,70 @@ fn a_plugin_runs_only_its_named_programs_inside_its_own_grants() {
         client.call("act", json!({"what": "run", "a": "sh", "b": "sleep 400 & yes"})).ok().len()
             <= 48_000
     );
+}
+
+#[test]
+fn a_command_cannot_widen_its_grant_through_its_private_folders() {
+    let world = World::new();
+    world.write("../home/.cache/combined-mcp/homes/x", "");
+    let mut client = world.write("../out/f", "SECRET").client_with(&[
+        "--allow",
+        ".",
+        "--allow",
+        "../tmp",
+        "--allow",
+        "../home/.cache/combined-mcp/homes",
+    ]);
+    for folder in ["$TMPDIR", "$HOME", "$(dirname $TMPDIR)"] {
+        client.shell(&format!("f={folder}; mv $f $f.old; ln -s {} $f", world.text("../out")));
+        lacks(client.shell("cat ../out/f").err(), "SECRET");
+    }
+}
+
+#[test]
+fn a_command_cannot_widen_the_default_grant_by_removing_git() {
+    let world = World::new();
+    world
+        .write("../out/f", "SECRET")
+        .sh("git init -q; git init -q ../out; mv ../box ../out/inner; mkdir ../box");
+    let mut command = world.command(&[]);
+    command.current_dir(world.path("../out/inner"));
+    let mut client = Client::spawn(command);
+    client.handshake("2025-11-25", json!({}));
+    client.shell("mv .git gone").ok();
+    world.config("[shell]\nenv = { A = \"1\" }");
+    client.incoming("notifications/tools/list_changed");
+    lacks(client.shell("cat ../f").err(), "SECRET");
+}
+
+#[test]
+fn user_installed_programs_and_registry_settings_work() {
+    let mut world = World::new();
+    world
+        .write(
+            "../home/.local/share/t/bin/t",
+            "#!/bin/sh\ncat $(dirname $(readlink -f $0))/../lib/data",
+        )
+        .chmod("../home/.local/share/t/bin/t", 0o755);
+    world
+        .write("../home/.local/share/t/lib/data", "ran\n")
+        .link("../home/.local/bin/t", "../share/t/bin/t")
+        .write("../home/.local/share/keys", "SECRET");
+    world.write("../home/.config/pip/pip.conf", "[global]\nindex-url: https://a.test\nextra-index-url =\n  https://u:SECRET@b.test\nother =\n  SECRET\n");
+    world.write(
+        "../home/.cargo/config.toml",
+        "[registry]\nglobal-credential-providers = [\"cargo:token\"]\n",
+    );
+    let path = format!("{}:/usr/bin:/bin", world.text("../home/.local/bin"));
+    let seen = world
+        .env("PATH", path)
+        .client()
+        .shell("t; cat ~/.config/pip/pip.conf ../home/.cargo/config.toml ../home/.local/share/keys")
+        .err();
+    has(
+        &seen,
+        "ran\n[global]\nindex-url: https://a.test\nextra-index-url =\n  https://b.test\n[registry]",
+    );
+    has(&seen, format!("read = [\"{}\"]", world.text("../home/.local/share/keys")));
+    lacks(&seen, "SECRET");
 }

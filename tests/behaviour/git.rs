@@ -150,7 +150,9 @@ fn conflict_markers_are_not_committed_by_accident() {
     let world = World::new();
     world.repository().sh("git switch -qc b; echo b > a.txt; git commit -qam b; git switch -q main; echo m > a.txt; git commit -qam m; ! git merge b");
     let mut client = world.client();
-    has(client.err("gitCommit", commit()), "Conflicts:\n  a.txt");
+    for arguments in [commit(), json!({"message": "m", "files": ["a.txt"]})] {
+        has(client.err("gitCommit", arguments), "Conflicts:\n  a.txt");
+    }
     world.write("a.txt", "both\n");
     client.ok("gitStage", json!({"files": ["a.txt"]}));
     has(client.ok("gitCommit", commit()), "M\ta.txt");
@@ -250,4 +252,26 @@ fn a_missing_repository_or_git_is_named() {
     has(world.client().err("gitStatus", json!({})), "not in a git repository");
     world.repository();
     has(world.env("PATH", "/nowhere").client().err("gitStatus", json!({})), "git is not installed");
+}
+
+#[test]
+fn committing_named_files_does_not_undo_a_staged_removal() {
+    let world = World::new();
+    world.repository().sh("git rm -q --cached a.txt");
+    has(world.client().err("gitCommit", json!({"message": "m", "files": ["a.txt"]})), "staged");
+    has(world.client().ok("gitCommit", json!({"message": "m", "staged": true})), "D\ta.txt");
+}
+
+#[test]
+fn hooks_see_the_caches_that_the_shell_filled_and_the_shell_has_the_global_filters() {
+    let world = World::new();
+    world
+        .repository()
+        .write(".gitattributes", "*.txt filter=up")
+        .write("a.txt", "two")
+        .sh("git config --global filter.up.clean 'tr a-z A-Z'");
+    hook(&world, "test -e $XDG_CACHE_HOME/filled");
+    let mut client = world.client();
+    has(client.shell("mkdir -p $XDG_CACHE_HOME; touch $XDG_CACHE_HOME/filled; git add a.txt; git show :a.txt").ok(), "TWO");
+    client.ok("gitCommit", commit());
 }

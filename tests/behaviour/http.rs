@@ -251,3 +251,34 @@ fn it_serves_tls_itself() {
     assert!(daemon.url.starts_with("https://"));
     assert_eq!(client.ok("fetchUrl", json!({"url": format!("{}/healthz", daemon.url)})), "ok\n");
 }
+
+#[test]
+fn closing_a_session_ends_its_calls() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let id = daemon.session(&[]);
+    let session = [("mcp-session-id", id.as_str())];
+    let _open = daemon.post(
+        &session,
+        call("executeShell", json!({"command": "echo $$ > p; mv p pid; sleep 400"})),
+    );
+    eventually("it started", || world.exists("pid"));
+    Response::to("DELETE", &format!("{}/mcp", daemon.url), &session, "");
+    eventually("it was stopped", || !is_alive(&world.read("pid")));
+}
+
+#[test]
+fn a_client_that_stops_reading_does_not_stop_a_timeout() {
+    let world = World::new();
+    let daemon = world.write("f", "x".repeat(9_000_000)).daemon();
+    let events = daemon.events("");
+    let arguments = json!({"command": "echo $$ > p; mv p pid; sleep 400", "timeout": 5});
+    events.post(request(
+        9,
+        "tools/call",
+        json!({"name": "executeShell", "arguments": arguments, "_meta": {"progressToken": 1}}),
+    ));
+    let read = json!({"name": "readFile", "arguments": {"path": "f", "maxBytes": 9_000_000}});
+    (1..=4).for_each(|id| _ = events.post(request(id, "tools/call", read.clone())));
+    eventually("it was stopped", || world.exists("pid") && !is_alive(&world.read("pid")));
+}

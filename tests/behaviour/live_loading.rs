@@ -134,3 +134,21 @@ fn processes_and_temp_files_outlast_a_reload() {
     assert_eq!(client.shell("echo $A; cat $TMPDIR/f").ok(), "new\nkept\nexit code: 0");
     has(client.ok("processStatus", json!({})), "running");
 }
+
+#[test]
+fn a_broken_replacement_leaves_the_built_in_serving() {
+    let world = World::new();
+    let mut client = world.client();
+    world.write(&file("fs"), "\0asm");
+    client.wait_for_log("Its last good version goes on");
+    client.ok("listDirectory", json!({}));
+}
+
+#[test]
+fn a_bad_dynamic_tool_leaves_the_plugins_fixed_ones() {
+    let world = World::new();
+    let mut client = world.plugin("unruly").config("[plugins.unruly]\nstore = true").client();
+    client.act("add-tool", "readFile", "").ok();
+    client.wait_for_log("clashes");
+    assert!(client.has_tool("act") && world.client().has_tool("act"));
+}

@@ -93,3 +93,41 @@ fn folders_are_created_and_listed() {
     has(client.ok("listDirectory", json!({"path": "a.b", "details": true})), "a.b\t5\t20");
     has(client.ok("listDirectory", json!({"path": "a/b"})), "empty");
 }
+
+#[test]
+fn copying_over_a_file_keeps_its_mode_and_links_and_spares_a_read_only_one() {
+    let world = World::new();
+    world
+        .write("a", "new")
+        .write("private", "old text")
+        .chmod("private", 0o600)
+        .write("linked", "old text")
+        .sh("ln linked other");
+    let mut client = world.write("fixed", "old").chmod("fixed", 0o444).client();
+    let mut copy = |to| client.call("copyFile", json!({"from": "a", "to": to, "overwrite": true}));
+    ["private", "linked"].into_iter().for_each(|to| _ = copy(to).ok());
+    ["fixed", "folder/"].into_iter().for_each(|to| _ = copy(to).err());
+    assert_eq!(
+        (world.mode("private"), world.read("private"), world.read("other")),
+        (0o600, "new".into(), "new".into())
+    );
+    assert_eq!((world.read("fixed"), world.exists("folder")), ("old".into(), false));
+}
+
+#[test]
+fn a_packages_client_settings_and_another_programs_lock_do_not_stop_a_delete() {
+    let world = World::new();
+    let mut client = world
+        .write("modules/p/.mcp.json", "")
+        .write("modules/p/.vscode/mcp.json", "")
+        .write("held", "")
+        .client();
+    has(
+        client.err("deleteFile", json!({"path": "modules/p/.vscode", "recursive": true})),
+        "Denied",
+    );
+    client.ok("deleteFile", json!({"path": "modules", "recursive": true}));
+    let held = fs::File::open(world.path("held")).unwrap();
+    held.lock().unwrap();
+    client.ok("deleteFile", json!({"path": "held"}));
+}

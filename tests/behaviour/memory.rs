@@ -182,3 +182,27 @@ fn a_damaged_foreign_or_newer_store_is_named_and_left_alone() {
         assert_eq!((world.bytes(World::STORE), world.read("old.json")), (bytes, "kept".into()));
     }
 }
+
+#[test]
+fn an_export_does_not_replace_data_that_the_store_lacks() {
+    let world = World::new();
+    has(
+        world.write("memory.json", r#"{"a": 1}"#).fail(&["memory", "export", "memory.json"]),
+        "--overwrite",
+    );
+    world.run(&["memory", "import", "memory.json"]);
+    world.run(&["memory", "export", "memory.json"]);
+    has(world.read("memory.json"), "\"a\": 1");
+}
+
+#[test]
+fn a_store_that_is_deleted_under_a_server_is_started_anew() {
+    let world = World::new();
+    let mut client = world.client();
+    store(&mut client, "old", json!(1));
+    client.ok("getValue", json!({"key": "old"}));
+    world.sh(&format!("rm {}*", World::STORE));
+    store(&mut client, "new", json!(2));
+    client.err("getValue", json!({"key": "old"}));
+    assert_eq!(world.run(&["memory", "export"]), "{\n  \"new\": 2\n}\n");
+}

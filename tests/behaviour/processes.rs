@@ -63,6 +63,7 @@ fn a_terminal_is_real_and_takes_ctrl_c() {
         client.ok("writeProcessInput", json!({"id": id, "input": "\u{3}", "waitFor": "caught"})),
         "[running",
     );
+    has(client.err("writeProcessInput", json!({"id": id, "input": "x".repeat(5000)})), "would cut");
     has(client.ok("stopProcess", json!({"id": id, "signal": "sigkill"})), "exit code: 137");
 }
 

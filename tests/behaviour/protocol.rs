@@ -145,3 +145,17 @@ fn a_stateless_confirmation_is_good_only_for_the_arguments_that_were_shown() {
     Reply(delete("a", &asked["requestState"])).ok();
     assert_eq!((world.exists("a"), world.exists("b")), (false, true));
 }
+
+#[test]
+fn a_long_argument_hides_no_other_and_a_cancelled_question_is_withdrawn() {
+    let world = World::new();
+    let mut client = client_that_can(
+        world.config("[plugins.fs]\nask = [\"writeFile\"]"),
+        json!({"elicitation": {}}),
+    );
+    let id = client.start("writeFile", json!({"content": "x".repeat(100_000), "path": "target"}));
+    let asked = client.incoming("elicitation/create");
+    has(asked["params"]["message"].as_str().unwrap(), "\"path\": \"target\"");
+    client.cancel(id);
+    assert_eq!(client.incoming("notifications/cancelled")["params"]["requestId"], asked["id"]);
+}

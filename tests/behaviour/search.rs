@@ -174,3 +174,15 @@ fn a_long_result_pages_even_across_servers_until_it_changes() {
     assert_eq!(world.client().call("searchFiles", arguments.clone()).blocks()[0], pages[1]);
     has(world.write("a", "tok").client().err("searchFiles", arguments), "has changed");
 }
+
+#[test]
+fn a_log_with_a_zero_byte_is_not_cut_short_in_silence() {
+    let world = World::new();
+    let mut client =
+        world.write("log", format!("tok\n{}\0\ntok\n", "text\n".repeat(80_000))).client();
+    has(client.ok("searchFiles", json!({"pattern": "tok"})), "unreadable path, such as log");
+    assert_eq!(
+        client.ok("searchFiles", json!({"pattern": "tok", "path": "log"})),
+        "log:1:tok\nlog:80003:tok\n"
+    );
+}

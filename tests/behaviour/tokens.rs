@@ -102,6 +102,16 @@ fn a_damaged_file_is_not_overwritten_and_a_resaved_one_works() {
 }
 
 #[test]
+fn tokens_work_again_once_their_folder_is_private() {
+    let world = World::new();
+    let (token, folder) = (world.token(&["n"]), "../home/.config/combined-mcp");
+    let daemon = world.chmod(folder, 0o777).daemon();
+    assert_eq!(daemon.status(&token), 401);
+    world.chmod(folder, 0o700);
+    eventually("it was accepted", || daemon.status(&token) == 200);
+}
+
+#[test]
 fn expiry_and_revocation_end_streams_and_processes() {
     let world = World::new();
     let daemon = world.daemon();

@@ -4,7 +4,7 @@ mod log;
 mod subject;
 
 pub use log::rotated_files;
-pub use subject::subject;
+pub use subject::{reference, subject};
 
 use crate::auth::{Bucket, Caller};
 use crate::family::Trail;

@@ -9,14 +9,20 @@ const MOST_BYTES: usize = 500;
 const NAMES: [&str; 10] =
     ["command", "url", "path", "paths", "from", "to", "cwd", "file", "id", "key"];
 
-/// Group 1 is kept, and what follows it is the secret.
+/// Each alternative's group is kept, and what follows it is the secret.
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let value = r#"(?:"[^"]*"?|'[^']*'?|[^\s"']+)"#;
-    let word = "(?:token|secret|passw(?:or)?d|key|credential)";
-    let pattern = format!(
-        r#"(?i-u)(bearer\s+|basic\s+|{word}\w*["']?\s*[=:]\s*|--[\w-]*{word}\s+|\s(?:-u|--user)\s+){value}|(://)[^/\s@]+@|\b(cmcp_|gh[pousr]_|github_pat_|sk-|xox[a-z]-|eyJ)[\w.-]{{10,}}"#
+    let word = "(?:token|secret|pass|passw(?:or)?d|pwd|key|auth|credentials?)";
+    let named = format!(
+        r#"bearer\s+|{word}(?:_\w*)?["']?\s*[=:]\s*|--[\w-]*{word}\s+|\s(?:-u|--user)[\s=]+"#
     );
-    Regex::new(&pattern).expect("the pattern is valid")
+    let alternatives = [
+        r#"((?:authorization|cookie):\s*)[^"'\n]+"#,
+        &format!("({named}){value}"),
+        r"(://)[^/\s@]+@",
+        r"\b(cmcp_|gh[pousr]_|github_pat_|sk-|xox[a-z]-|eyJ)[\w.-]{10,}",
+    ];
+    Regex::new(&format!("(?i-u){}", alternatives.join("|"))).expect("the pattern is valid")
 });
 
 pub fn subject(arguments: &JsonObject) -> Option<String> {
@@ -37,12 +43,21 @@ pub fn subject(arguments: &JsonObject) -> Option<String> {
     (!parts.is_empty()).then(|| clip(&parts.join(" ")))
 }
 
+/// A prompt's name, or a resource's URI without its query.
+pub fn reference(text: &str) -> String {
+    redacted(text.split(['?', '#']).next().unwrap_or(text))
+}
+
+fn redacted(text: &str) -> String {
+    let clipped = clip(text);
+    String::from_utf8_lossy(&SECRETS.replace_all(clipped.as_bytes(), &b"$1$2$3$4[redacted]"[..]))
+        .into()
+}
+
 fn command(text: &str) -> String {
     // A here-document is a file's contents.
     let here_document = text.find("<<").and_then(|start| Some(start + text[start..].find('\n')?));
-    let shown = clip(&text[..here_document.unwrap_or(text.len())]);
-    let redacted = SECRETS.replace_all(shown.as_bytes(), &b"$1$2$3[redacted]"[..]);
-    String::from_utf8_lossy(&redacted).into_owned() + here_document.map_or("", |_| " …")
+    redacted(&text[..here_document.unwrap_or(text.len())]) + here_document.map_or("", |_| " …")
 }
 
 pub fn clip(text: &str) -> String {
@@ -63,6 +78,8 @@ mod tests {
             "API_KEY=hunter2 make",
             "export GITHUB_TOKEN=\"a hunter2\"",
             "tool --password hunter2",
+            "curl -H 'Authorization: token hunter2' -H 'Cookie: a=b; s=hunter2' --user=me:hunter2",
+            "DB_PASS=hunter2 MYSQL_PWD=hunter2 SECRET_KEY_BASE=hunter2 tool --auth hunter2",
             "curl -u me:hunter2 x",
             "git clone https://me:hunter2@example.com/r",
             "echo cmcp_hunter2hunter2",

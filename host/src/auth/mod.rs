@@ -49,6 +49,8 @@ struct Known {
     callers: HashMap<String, Arc<Caller>>,
     /// Once set, it stays.
     is_on: bool,
+    /// The cause may pass without the file changing, as a folder's mode does.
+    has_failed: bool,
 }
 
 impl Authenticator {
@@ -104,15 +106,18 @@ impl Authenticator {
     pub fn refresh(&self) {
         let mut known = self.known.lock();
         let stamp = Stamp::of(&self.file.path);
-        if stamp == known.stamp || self.is_turned_off() {
-            return;
+        if stamp != known.stamp && !self.is_turned_off() {
+            let tokens = self
+                .file
+                .read()
+                .inspect_err(|error| tracing::warn!("every token is refused: {error:#}"));
+            self.adopt(&mut known, stamp, tokens.ok());
         }
+    }
+
+    fn adopt(&self, known: &mut Known, stamp: Option<Stamp>, tokens: Option<Vec<Token>>) {
         self.local.revoked.cancel();
         let _ = self.file.remember().inspect_err(|error| tracing::warn!("{error:#}"));
-        let tokens = self
-            .file
-            .read()
-            .inspect_err(|error| tracing::warn!("every token is refused: {error:#}"));
         let mut old = std::mem::take(&mut known.callers);
         let caller = |token: Token| {
             let is_same = |old: &Arc<Caller>| {
@@ -129,6 +134,7 @@ impl Authenticator {
         };
         *known = Known {
             stamp,
+            has_failed: tokens.is_none(),
             callers: tokens.unwrap_or_default().into_iter().map(caller).collect(),
             is_on: true,
         };
@@ -139,7 +145,12 @@ impl Authenticator {
     pub fn sweep(&self) {
         self.refresh();
         let now = std::time::SystemTime::now();
-        let known = self.known.lock();
+        let mut known = self.known.lock();
+        if let (stamp, Some(tokens)) =
+            (known.stamp, known.has_failed.then(|| self.file.read().ok()).flatten())
+        {
+            self.adopt(&mut known, stamp, Some(tokens));
+        }
         let expired = known
             .callers
             .values()

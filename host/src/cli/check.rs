@@ -22,7 +22,8 @@ pub async fn run(config: &Config, dispatcher: &Dispatcher) -> Result<bool> {
     let shell = &config.file.shell;
     if shell.enabled && shell.sandbox {
         let system: Vec<_> = SYSTEM_FOLDERS
-            .into_iter()
+            .iter()
+            .copied()
             .filter(|folder| std::path::Path::new(folder).exists())
             .collect();
         say!(

@@ -23,7 +23,12 @@ pub enum Command {
         overwrite: bool,
     },
     /// Write everything as one JSON object, to stdout if no file is given
-    Export { file: Option<PathBuf> },
+    Export {
+        file: Option<PathBuf>,
+        /// Replace a file that has keys which the store lacks
+        #[arg(long)]
+        overwrite: bool,
+    },
 }
 
 impl Command {
@@ -32,12 +37,18 @@ impl Command {
         match self {
             Self::Import { file, overwrite } => import(&database, &file, overwrite)
                 .with_context(|| format!("nothing was imported from {}", file.display())),
-            Self::Export { file } => {
+            Self::Export { file, overwrite } => {
                 let json = export(&database)?;
                 match file.map(|file| config.locations.current.join(file)) {
                     // A device or a pipe must not be replaced.
                     Some(file) if file.exists() && !file.is_file() => {
                         std::fs::write(&file, json).with_context(|| file.display().to_string())
+                    }
+                    Some(file) if !overwrite && !is_covered(&file, &database) => {
+                        bail!(
+                            "{} holds data that the store lacks; import it, or give --overwrite",
+                            file.display()
+                        )
                     }
                     Some(file) => write_private_file(&file, &json)
                         .with_context(|| format!("cannot write {}", file.display())),
@@ -76,6 +87,20 @@ fn compact(json: &str) -> String {
         in_string || !letter.is_ascii_whitespace()
     };
     json.chars().filter(keep).collect()
+}
+
+/// Whether replacing a file would lose no key.
+fn is_covered(file: &Path, database: &Database) -> bool {
+    let is_stored =
+        |(key, _): &(String, _)| database.get(SPACE, key).is_ok_and(|found| found.is_some());
+    let text = std::fs::read_to_string(file);
+    match text.as_deref().map(|text| text.trim_start_matches('\u{FEFF}')) {
+        Ok("") => true,
+        Ok(text) => {
+            serde_json::from_str(text).is_ok_and(|Members(members)| members.iter().all(is_stored))
+        }
+        Err(_) => !file.exists(),
+    }
 }
 
 fn export(database: &Database) -> Result<Vec<u8>> {

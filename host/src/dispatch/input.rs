@@ -12,7 +12,7 @@ use std::time::Duration;
 
 const STATE_LIFETIME: Duration = Duration::from_secs(3600);
 const CONFIRMATION: &str = "confirm-call";
-const MOST_SHOWN_BYTES: usize = 8000;
+const MOST_SHOWN_BYTES: usize = 4000;
 
 pub enum Outcome<T> {
     Done(T),
@@ -46,7 +46,7 @@ pub struct Round<'a> {
     caller: String,
     target: String,
     /// The arguments, if the person must confirm them.
-    to_confirm: Option<String>,
+    to_confirm: Option<JsonObject>,
 }
 
 impl<'a> Round<'a> {
@@ -54,7 +54,7 @@ impl<'a> Round<'a> {
         seal: &'a Seal,
         client: &Client,
         target: String,
-        to_confirm: Option<String>,
+        to_confirm: Option<JsonObject>,
     ) -> Self {
         Self {
             seal,
@@ -103,12 +103,8 @@ impl<'a> Round<'a> {
                 "needs the user's confirmation (ask in the config), and this client cannot ask for it.",
             ),
             None => {
-                let shown = &arguments[..arguments.floor_char_boundary(MOST_SHOWN_BYTES)];
-                let hidden = match arguments.len() - shown.len() {
-                    0 => String::new(),
-                    bytes => format!("\n[and {bytes} more bytes, not shown]"),
-                };
-                let message = format!("Allow the {target} with these arguments?\n{shown}{hidden}");
+                let message =
+                    format!("Allow the {target} with these arguments?{}", shown(arguments));
                 let params = json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
                 let request = json!({"method": "elicitation/create", "params": params});
                 self.request(
@@ -161,6 +157,24 @@ impl<'a> Round<'a> {
             .map_err(|error| Stop::Failed(error.to_string()))?;
         Ok(Outcome::NeedsInput(InputRequest { requests, state }))
     }
+}
+
+/// Each value is cut alone, so that a long one cannot push another out of sight.
+fn shown(arguments: &JsonObject) -> String {
+    let line = |(name, value): (&String, &Value)| {
+        let json = value.to_string();
+        let head = json.floor_char_boundary(MOST_SHOWN_BYTES / 2);
+        let tail = json.ceil_char_boundary(json.len().saturating_sub(MOST_SHOWN_BYTES / 2));
+        match tail.saturating_sub(head) {
+            0 => format!("\n{name:?}: {json}"),
+            hidden => format!(
+                "\n{name:?}: {} [{hidden} BYTES NOT SHOWN] {}",
+                &json[..head],
+                &json[tail..]
+            ),
+        }
+    };
+    arguments.iter().map(line).collect()
 }
 
 /// A client that names no mode has forms.

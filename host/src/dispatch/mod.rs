@@ -100,7 +100,9 @@ impl Dispatcher {
             entry.verdict = Verdict::Invalid;
             let known = self.list_tools(&client.caller).await;
             let hint = suggestion(name, known.iter().map(|tool| &*tool.name));
-            return Err(RequestError::Invalid(format!("There is no tool named {name}.{hint}")));
+            return Err(RequestError::Invalid(format!(
+                "There is no tool named {name:.200}.{hint}"
+            )));
         };
         entry.set_family(&*tool.family);
         let outcome = self.run_tool(client, &tool, arguments, input, &mut entry).await;
@@ -130,8 +132,7 @@ impl Dispatcher {
             return Ok(Outcome::Done(reply));
         }
 
-        let confirmed =
-            tool.ask.then(|| serde_json::to_string_pretty(&arguments).unwrap_or_default());
+        let confirmed = tool.ask.then(|| arguments.clone());
         let round =
             input::Round::new(&self.seal, &client, format!("tool {}", tool.listed.name), confirmed);
         let input = match round.open(input)? {

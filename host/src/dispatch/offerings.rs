@@ -157,7 +157,8 @@ impl Dispatcher {
         input: Input,
         work: impl FnOnce(Arc<Call>) -> Work,
     ) -> Result<Outcome<T>, RequestError> {
-        let mut entry = self.audit.begin(&client.caller, method, Some(subject.to_owned()));
+        let mut entry =
+            self.audit.begin(&client.caller, method, Some(crate::audit::reference(subject)));
         entry.set_family(family);
         let round = Round::new(&self.seal, &client, format!("{method} {subject}"), None);
         let outcome = match round.open(input) {

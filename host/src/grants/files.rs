@@ -1,5 +1,6 @@
 //! The one gate for a plugin's file access, whether through WASI or the `files` interface.
 
+use super::own::CLIENT_SETTINGS;
 use super::paths::{self, is_within};
 use super::{Access, Denial, Grants, OwnFiles};
 use cap_std::fs::Dir;
@@ -114,7 +115,9 @@ impl Files {
         if self.matches_deny(path) {
             return Err(Denial(format!("{} matches deny in [{}].", path.display(), grants.table)));
         }
-        match (access == Access::Write).then(|| grants.own.write_guard(path)).flatten() {
+        let is_linked = || grants.linked_settings.iter().any(|settings| settings == path);
+        let guard = || grants.own.write_guard(path).or(is_linked().then_some(CLIENT_SETTINGS));
+        match (access == Access::Write).then(guard).flatten() {
             Some(why) => Err(Denial(format!("{} {why}.", path.display()))),
             None => Ok(()),
         }
@@ -174,6 +177,16 @@ impl Files {
         }
         self.check_identity(real, &found)?;
         Ok((file, found))
+    }
+
+    pub fn open_to_replace(&self, real: &Path) -> Result<(File, Metadata), FileError> {
+        match self.open(real, OFlags::RDWR)? {
+            // Root could write it anyway.
+            (_, found) if found.permissions().readonly() => {
+                Err(FileError::because(real, ErrorKind::PermissionDenied, "the file is read-only"))
+            }
+            opened => Ok(opened),
+        }
     }
 
     pub fn check_identity(&self, real: &Path, found: &Metadata) -> Result<(), Denial> {

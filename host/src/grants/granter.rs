@@ -1,11 +1,12 @@
 //! From the config's tables to `Grants`: the defaults, the default folder, and the warnings.
 
+use super::own::linked_client_files;
 use super::paths::{self, is_within};
 use super::{Folder, Grants, HostRule, OwnFiles};
 use crate::config::{Config, EnvValue, PluginTable, variable};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub struct Granter<'a> {
     config: &'a Config,
@@ -23,7 +24,9 @@ impl<'a> Granter<'a> {
         let home = at.home.canonicalize().unwrap_or_else(|_| at.home.clone());
         let mut warnings = Vec::new();
         let allowed = config.file.allowed_dirs.clone().unwrap_or_else(|| {
-            let top = repository_top(&at.current).unwrap_or(&at.current);
+            // Found once: a command could remove `.git`, so that a reload would find a wider one.
+            static TOP: OnceLock<PathBuf> = OnceLock::new();
+            let top = TOP.get_or_init(|| repository_top(&at.current).unwrap_or(&at.current).into());
             if !is_within(&home, top) {
                 return vec![top.to_owned()];
             }
@@ -128,8 +131,11 @@ impl<'a> Granter<'a> {
             true => Some(current.clone()),
             false => folders.iter().map(|folder| folder.path.clone()).find(|path| path.is_dir()),
         };
+        let roots = folders.iter().filter(|folder| folder.writable);
+        let linked_settings = roots.flat_map(|root| linked_client_files(&root.path)).collect();
         Grants {
             table: name,
+            linked_settings,
             folders,
             deny,
             deny_set,

@@ -44,6 +44,8 @@ pub struct Grants {
     pub folders: Vec<Folder>,
     pub deny: Vec<DenyGlob>,
     deny_set: GlobSet,
+    /// Where the clients' settings at the top of each grant really are, if they are links.
+    linked_settings: Vec<PathBuf>,
     pub hosts: Vec<HostRule>,
     pub programs: Vec<String>,
     pub sockets: Vec<PathBuf>,
@@ -108,7 +110,11 @@ impl Grants {
     pub fn toml_for_path(&self, real: &Path, access: Access) -> String {
         let folder = if real.is_dir() { real } else { real.parent().unwrap_or(real) };
         let folder = repository_top(folder).unwrap_or(folder);
-        let wanted = if paths::is_within(&self.home, folder) { real } else { folder };
+        // A dot-folder of the home folder tends to hold credentials too.
+        let is_private =
+            real.strip_prefix(&self.home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.'));
+        let is_too_wide = paths::is_within(&self.home, folder) || is_private && real.exists();
+        let wanted = if is_too_wide { real } else { folder };
         // Programs such as git write wherever they work.
         let writable =
             access == Access::Write || !self.programs.is_empty() && wanted.join(".git").exists();

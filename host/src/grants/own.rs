@@ -14,8 +14,12 @@ const CLIENT_FILES_IN_FOLDERS: [(&str, &str); 4] = [
     (".codex", "config.toml"),
 ];
 
-#[derive(Default, PartialEq)]
+pub const CLIENT_SETTINGS: &str = "holds an MCP client's settings, which only the user may change";
+
+#[derive(Default)]
 pub struct OwnFiles {
+    /// Where a file's old contents wait while it is rewritten in place.
+    pub recovery: PathBuf,
     /// Real paths that may be neither read nor changed.
     pub hidden: Vec<OwnPath>,
     /// The links that lead to them. Replacing one would swap the file.
@@ -25,7 +29,6 @@ pub struct OwnFiles {
     binary: Option<PathBuf>,
 }
 
-#[derive(Clone, PartialEq)]
 pub struct OwnPath {
     pub path: PathBuf,
     pub is_folder: bool,
@@ -41,10 +44,9 @@ impl OwnFiles {
         files.extend(config.file.server.tls.as_ref().map(|tls| tls.key.clone()));
 
         let mut own = Self {
-            hidden: vec![],
-            links: vec![],
-            files: vec![],
+            recovery: at.recovery(),
             binary: std::env::current_exe().ok(),
+            ..Self::default()
         };
         let marked =
             folders.iter().map(|path| (path, true)).chain(files.iter().map(|path| (path, false)));
@@ -84,14 +86,10 @@ impl OwnFiles {
 
     /// Why a plugin's file access may not write a path that it may read.
     pub fn write_guard(&self, path: &Path) -> Option<&'static str> {
-        let is_client_file = CLIENT_FILES.iter().any(|name| is_named(path, name))
-            || CLIENT_FILES_IN_FOLDERS.iter().any(|(folder, name)| {
-                is_named(path, name) && path.parent().is_some_and(|parent| is_named(parent, folder))
-            });
         if path.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
             Some("is in a .git folder, which only git may change")
-        } else if is_client_file {
-            Some("holds an MCP client's settings, which only the user may change")
+        } else if Self::is_client_file(path) {
+            Some(CLIENT_SETTINGS)
         } else if self.binary.as_deref() == Some(path) {
             Some("is the server's own program")
         } else {
@@ -99,10 +97,24 @@ impl OwnFiles {
         }
     }
 
+    pub fn is_client_file(path: &Path) -> bool {
+        CLIENT_FILES.iter().any(|name| is_named(path, name))
+            || CLIENT_FILES_IN_FOLDERS.iter().any(|(folder, name)| {
+                is_named(path, name) && path.parent().is_some_and(|parent| is_named(parent, folder))
+            })
+    }
+
     /// A folder moved or linked to such a name would bring a client's settings into being.
     pub fn is_client_folder(path: &Path) -> bool {
         CLIENT_FILES_IN_FOLDERS.iter().any(|(folder, _)| is_named(path, folder))
     }
+}
+
+pub fn linked_client_files(root: &Path) -> Vec<PathBuf> {
+    let in_folders = CLIENT_FILES_IN_FOLDERS.map(|(folder, name)| root.join(folder).join(name));
+    let named = CLIENT_FILES.map(|name| root.join(name)).into_iter().chain(in_folders);
+    let found = named.filter_map(|path| paths::resolve(&path, true).ok());
+    found.filter(|found| !found.links.is_empty()).map(|found| found.real).collect()
 }
 
 fn is_named(path: &Path, name: &str) -> bool {

@@ -159,6 +159,9 @@ impl Shell {
             .await
         {
             Ok(Ok(())) => {}
+            Ok(Err(error)) if error.kind() == std::io::ErrorKind::InvalidInput => {
+                return Err(Stop::BadArguments(format!("input: {error}")));
+            }
             Ok(Err(_)) => {
                 return Err(Stop::Failed(format!(
                     "Its input is closed ({}).",

@@ -9,6 +9,7 @@ use anyhow::Result;
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;
 use rustix::pty::OpenptFlags;
+use rustix::termios::{LocalModes, tcgetattr};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ use tokio::sync::{Mutex, watch};
 
 pub const GRACE: Duration = Duration::from_secs(1);
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+const TERMINAL_LINE_BYTES: usize = 4095;
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct Process {
@@ -102,6 +104,17 @@ impl Process {
     pub async fn write(&self, bytes: &[u8], then_close: bool) -> io::Result<()> {
         let mut slot = self.input.lock().await;
         let input = slot.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        let edits_lines =
+            || tcgetattr(&*input).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON));
+        if self.has_terminal
+            && bytes.split(|byte| *byte == b'\n').any(|line| line.len() > TERMINAL_LINE_BYTES)
+            && edits_lines()
+        {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!("a terminal would cut a line of over {TERMINAL_LINE_BYTES} bytes"),
+            ));
+        }
         input.write_all(bytes).await?;
         if then_close && self.has_terminal {
             // A terminal stays open; Ctrl-D ends its input, and a first one sends an unfinished line.

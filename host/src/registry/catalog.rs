@@ -161,6 +161,13 @@ impl Tool {
         else {
             bail!("the inputSchema of {own_name} does not describe an object");
         };
+        for (name, property) in properties.iter_mut().filter(|(_, property)| !property.is_object())
+        {
+            if *property != true {
+                bail!("the schema of {own_name}'s argument {name} is not an object");
+            }
+            *property = json!({});
+        }
         let mut add = |name: &str, schema: Value| {
             let adds = !definition.short && !properties.contains_key(name);
             adds && properties.insert(name.to_owned(), schema).is_none()

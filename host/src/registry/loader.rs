@@ -9,11 +9,12 @@ use crate::native::{Processes, Shell};
 use crate::sandbox::Sandbox;
 use crate::wasm::{Code, Host, Plugin, Setup};
 use anyhow::{Result, bail};
-use futures::StreamExt;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// For a plugin that runs programs, such as git with its hooks.
@@ -29,13 +30,17 @@ pub struct Loader {
     /// The families of the last catalog. In a clash of names, the one that is serving stays.
     serving: Vec<String>,
     config_problem: Option<String>,
+    loads: JoinSet<(String, Version, Result<Code>)>,
+    load_turns: Arc<Semaphore>,
 }
+
+/// A file as it is now, and its pin.
+type Version = (Option<Stamp>, Option<String>);
 
 #[derive(Default)]
 struct PluginFile {
     path: PathBuf,
-    /// The file and the pin, as last tried.
-    tried: Option<(Option<Stamp>, Option<String>)>,
+    tried: Option<Version>,
     problem: Option<String>,
     latest: Option<Arc<Code>>,
     /// The last version that made it into a catalog.
@@ -81,6 +86,8 @@ impl Loader {
             files: BTreeMap::new(),
             serving: Vec::new(),
             config_problem: None,
+            loads: JoinSet::new(),
+            load_turns: Arc::new(Semaphore::new(LOADED_AT_ONCE)),
         }
     }
 
@@ -89,6 +96,7 @@ impl Loader {
         self.list_files();
         let (mut catalog, _) = self.built_in_catalog();
         catalog.is_complete = self.files.is_empty();
+        self.serving = catalog.families.iter().map(|family| family.name().to_owned()).collect();
         catalog
     }
 
@@ -117,11 +125,18 @@ impl Loader {
         }
     }
 
-    pub fn list_files(&mut self) {
+    fn list_files(&mut self) {
         let mut known = std::mem::take(&mut self.files);
         for (name, path) in plugin_files(&self.config.locations.plugins) {
-            let file = PluginFile { path, ..known.remove(&name).unwrap_or_default() };
-            self.files.insert(name, file);
+            let file = known.remove(&name).unwrap_or_else(|| {
+                // A built-in that is serving is the last good version of its replacement.
+                let replaced = self
+                    .built_in
+                    .iter()
+                    .find(|(own, _)| *own == name && self.serving.contains(&name));
+                PluginFile { good: replaced.map(|(_, code)| code.clone()), ..PluginFile::default() }
+            });
+            self.files.insert(name, PluginFile { path, ..file });
         }
     }
 
@@ -129,34 +144,41 @@ impl Loader {
         self.config.file.plugins.get(name).cloned().unwrap_or_default()
     }
 
-    /// Compiles what is new or has changed, and says whether there was any.
-    pub async fn load_files(&mut self) -> bool {
-        let mut loads = Vec::new();
-        for (name, file) in &self.files {
-            let (table, name, path, host) =
-                (self.table(name), name.clone(), file.path.clone(), self.host.clone());
-            let state = Some((Stamp::of(&path), table.sha256.clone()));
-            if table.enabled && (file.tried != state || file.problem.is_some()) {
-                loads.push(async move {
-                    let allowed =
-                        check_plugin_name(&name).and_then(|()| ownership::refuse_shared(&path));
-                    let code = match allowed {
-                        Ok(()) => Code::from_file(&path, table.sha256.as_deref(), &host).await,
+    /// Starts compiling what is new or has changed. What failed may now work, by its folder's mode.
+    pub fn start_loads(&mut self) {
+        self.list_files();
+        for (name, file) in &mut self.files {
+            let table = self.config.file.plugins.get(name).cloned().unwrap_or_default();
+            let version = (Stamp::of(&file.path), table.sha256);
+            if !table.enabled || file.tried.as_ref() == Some(&version) && file.problem.is_none() {
+                continue;
+            }
+            (file.tried, file.problem) = (Some(version.clone()), None);
+            let (name, path, host, turns) =
+                (name.clone(), file.path.clone(), self.host.clone(), self.load_turns.clone());
+            self.loads.spawn(async move {
+                let _turn = turns.acquire().await;
+                let code =
+                    match check_plugin_name(&name).and_then(|()| ownership::refuse_shared(&path)) {
+                        Ok(()) => Code::from_file(&path, version.1.as_deref(), &host).await,
                         Err(error) => Err(error),
                     };
-                    (name, state, code)
-                });
-            }
+                (name, version, code)
+            });
         }
-        let has_work = !loads.is_empty();
-        let mut loads = futures::stream::iter(loads).buffer_unordered(LOADED_AT_ONCE);
-        while let Some((name, state, code)) = loads.next().await {
-            let file = self.files.entry(name).or_default();
-            file.tried = state;
+    }
+
+    pub fn is_loading(&self) -> bool {
+        !self.loads.is_empty()
+    }
+
+    /// Takes in one finished load. Dropping this future loses nothing.
+    pub async fn finish_load(&mut self) {
+        let Some(Ok((name, version, code))) = self.loads.join_next().await else { return };
+        if let Some(file) = self.files.get_mut(&name).filter(|file| file.tried == Some(version)) {
             file.problem = code.as_ref().err().map(|error| format!("{error:#}"));
             file.latest = code.ok().map(Arc::new);
         }
-        has_work
     }
 
     fn plugin(
@@ -254,20 +276,20 @@ impl Loader {
             let (table, file) = (self.table(&name), &self.files[&name]);
             let mut problem = file.problem.clone();
             let mut good = None;
-            for code in [&file.latest, &file.good].into_iter().flatten() {
+            // A dynamic plugin that lists a bad tool keeps its fixed ones, which can undo that.
+            let versions = [&file.latest, &file.good].into_iter().flatten();
+            for (code, is_asked) in versions.flat_map(|code| [(code, true), (code, false)]) {
                 let add = async {
-                    let plugin = self
-                        .plugin(&name, code, &table, grants[&name].clone())?
-                        .refreshed()
-                        .await?;
+                    let plugin = self.plugin(&name, code, &table, grants[&name].clone())?;
+                    let plugin = if is_asked { plugin.refreshed().await? } else { plugin };
                     catalog.add(Arc::new(plugin), &table.prefix, &table.ask, &self.host.limits)
                 };
                 match add.await {
-                    Ok(()) => good = Some(code.clone()),
+                    Ok(()) => {
+                        good = Some(code.clone());
+                        break;
+                    }
                     Err(error) => drop(problem.get_or_insert(format!("{error:#}"))),
-                }
-                if good.is_some() {
-                    break;
                 }
             }
             if let Some(problem) = problem {
@@ -281,7 +303,6 @@ impl Loader {
             file.good = good.or(file.good.take());
         }
         self.serving = catalog.families.iter().map(|family| family.name().to_owned()).collect();
-        catalog.is_complete = true;
         catalog
     }
 }

@@ -8,10 +8,14 @@ use crate::grants::paths::Stamp;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{broadcast, watch};
+use tokio::time::Instant;
 
 const POLL: Duration = Duration::from_millis(250);
 /// A file that stays the same for this long is taken to be whole.
 const SETTLE: Duration = Duration::from_millis(50);
+
+/// Plugins that are ready are not kept waiting longer than this for the others.
+const PUBLISH_EVERY: Duration = Duration::from_secs(1);
 
 fn stamps(at: &Locations) -> Vec<Option<Stamp>> {
     let files =
@@ -23,48 +27,72 @@ pub async fn keep_loading(mut loader: Loader, publish: watch::Sender<Arc<Catalog
     let (at, changes) = (loader.config.locations.clone(), loader.host.changes.clone());
     let mut claims = changes.subscribe();
     let mut seen = stamps(&at);
-    if !publish.borrow().is_complete {
-        loader.load_files().await;
-        swap(&publish, loader.catalog().await, &changes);
-    }
-    let mut poll = tokio::time::interval_at(tokio::time::Instant::now() + POLL, POLL);
+    loader.start_loads();
+    let mut poll = tokio::time::interval_at(Instant::now() + POLL, POLL);
     poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut due = (!publish.borrow().is_complete && !loader.is_loading()).then(Instant::now);
     loop {
-        tokio::select! {
+        let publishes_now = tokio::select! {
+            () = loader.finish_load(), if loader.is_loading() => {
+                due.get_or_insert_with(|| Instant::now() + PUBLISH_EVERY);
+                !loader.is_loading()
+            }
+            () = async { tokio::time::sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => true,
             _ = poll.tick() => {
-                let now = stamps(&at);
-                if now == seen {
-                    continue;
-                }
-                tokio::time::sleep(SETTLE).await;
-                if now == stamps(&at) {
-                    seen = now;
+                let has_changed = has_settled_change(&at, &mut seen).await;
+                if has_changed {
                     loader.reload_config();
-                    // Grants that were taken away must not wait for a compile.
-                    loader.list_files();
-                    swap(&publish, loader.catalog().await, &changes).into_iter().for_each(report);
-                    if loader.load_files().await {
-                        swap(&publish, loader.catalog().await, &changes).into_iter().for_each(report);
-                    }
+                    loader.start_loads();
                 }
+                // Grants that were taken away must not wait for a compile.
+                has_changed
             }
-            Ok(Change { family, what: claim @ (What::ToolsClaimed | What::PromptsClaimed) }) = claims.recv() => {
-                let is_dynamic = publish.borrow().families.iter().any(|one| {
-                    Some(one.name()) == family.as_deref() && one.manifest().dynamic
-                });
-                if is_dynamic {
-                    swap(&publish, loader.catalog().await, &changes).into_iter().for_each(report);
-                } else {
-                    let what = if claim == What::ToolsClaimed { What::Tools } else { What::Prompts };
-                    let _ = changes.send(Change { family, what });
-                }
-            }
+            Ok(claim) = claims.recv() => needs_describing(claim, &publish.borrow(), &changes),
+        };
+        if publishes_now {
+            due = None;
+            let was_complete = publish.borrow().is_complete;
+            let mut catalog = loader.catalog().await;
+            catalog.is_complete = was_complete || !loader.is_loading();
+            // Whoever waits for the first complete catalog reports its complaints.
+            let complaints = swap(&publish, catalog, &changes).into_iter().filter(|_| was_complete);
+            complaints.for_each(|complaint| tracing::warn!("{complaint}"));
         }
     }
 }
 
-fn report(complaint: String) {
-    tracing::warn!("{complaint}");
+async fn has_settled_change(at: &Locations, seen: &mut Vec<Option<Stamp>>) -> bool {
+    let now = stamps(at);
+    if now == *seen {
+        return false;
+    }
+    tokio::time::sleep(SETTLE).await;
+    let has_settled = now == stamps(at);
+    if has_settled {
+        *seen = now;
+    }
+    has_settled
+}
+
+/// The claim of a plugin with a fixed manifest is passed on as it is.
+fn needs_describing(
+    Change { family, what }: Change,
+    catalog: &Catalog,
+    changes: &broadcast::Sender<Change>,
+) -> bool {
+    let what = match what {
+        What::ToolsClaimed => What::Tools,
+        What::PromptsClaimed => What::Prompts,
+        _ => return false,
+    };
+    let is_dynamic = catalog
+        .families
+        .iter()
+        .any(|one| Some(one.name()) == family.as_deref() && one.manifest().dynamic);
+    if !is_dynamic {
+        let _ = changes.send(Change { family, what });
+    }
+    is_dynamic
 }
 
 /// Tells clients what differs, and returns the complaints that are new.

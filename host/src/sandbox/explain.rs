@@ -4,10 +4,11 @@
 use super::{Policy, Settings};
 use crate::grants::paths::{self, is_within};
 use crate::grants::{Access, Denial};
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-const DENIED: [&str; 5] = [
+const DENIED: &[&str] = &[
+    "not a git repository: /",
     "permission denied",
     "eacces",
     "operation not permitted",
@@ -51,7 +52,7 @@ pub fn explain(
         .take(LINES)
         .map(|line| &line[..line.floor_char_boundary(2000)])
         .collect();
-    for index in (0..lines.len()).filter(|index| says(lines[*index], &DENIED)) {
+    for index in (0..lines.len()).filter(|index| says(lines[*index], DENIED)) {
         // Python's locks live there, and its error names no path.
         let shared_memory = lines
             .iter()
@@ -73,6 +74,21 @@ pub fn explain(
         {
             return Some(denial);
         }
+    }
+    if lines.iter().any(|line| says(line, &["out of pty devices", "openpty"])) {
+        return Some(Denial(
+            "commands cannot open a new terminal. startProcess with pty gives one.".to_owned(),
+        ));
+    }
+    let is_foreign = |folder: &&Path| folder.metadata().is_ok_and(|found| found.uid() != 0);
+    let foreign = settings
+        .grants
+        .writable()
+        .find(is_foreign)
+        .filter(|_| rustix::process::geteuid().is_root());
+    if let Some(folder) = foreign.filter(|_| lines.iter().any(|line| says(line, DENIED))) {
+        let why = "belongs to another user, and commands have none of root's privileges. Run the server as that user";
+        return Some(Denial(format!("{} {why}.", folder.display())));
     }
     let needs_network = !policy.network && lines.iter().any(|line| says(line, &NETWORK));
     (needs_network && settings.is_shell).then(|| {

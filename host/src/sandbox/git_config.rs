@@ -2,6 +2,7 @@
 //! are found, whatever their conditions.
 
 use super::plan::Draft;
+use super::toolchains::without_logins;
 use crate::config::{expand, variable};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,7 +20,7 @@ const PATH_KEYS: [&str; 6] = [
     "gpg.ssh.allowedsignersfile",
 ];
 /// What the shell's git gets. Other keys can hold credentials.
-const SHARED_KEYS: [&str; 11] = [
+const SHARED_KEYS: &[&str] = &[
     "user.",
     "author.",
     "committer.",
@@ -30,7 +31,14 @@ const SHARED_KEYS: [&str; 11] = [
     "tag.gpgsign",
     "gpg.format",
     "safe.directory",
-    "filter.lfs.",
+    "filter.",
+    "merge.",
+    "pull.",
+    "push.",
+    "rebase.",
+    "url.",
+    "http.proxy",
+    "http.sslcainfo",
 ];
 
 pub struct GitConfig {
@@ -121,7 +129,7 @@ impl GitConfig {
             }
             let is_shared = SHARED_KEYS.iter().any(|start| key.starts_with(start))
                 || PATH_KEYS.contains(&key.as_str());
-            is_shared.then(|| setting(key, value))
+            is_shared.then(|| setting(&without_logins(key), &without_logins(value)))
         };
         let copies = self
             .files

@@ -3,49 +3,64 @@
 use super::git_config::GitConfig;
 use super::plan::Draft;
 use super::toolchains::without_logins;
-use crate::config::variable;
+use crate::config::{expand, variable};
+use crate::grants::paths;
 use cap_std::fs::Dir;
 use cap_tempfile::TempFile;
+use rustix::fs::OFlags;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-const PIP_KEYS: [&str; 5] = ["index-url", "extra-index-url", "trusted-host", "cert", "timeout"];
+const PIP_KEYS: [&str; 4] = ["index-url", "extra-index-url", "trusted-host", "timeout"];
+const CARGO_KEYS: [&str; 6] =
+    ["registry", "index", "replace-with", "protocol", "directory", "local-registry"];
+
+fn read(draft: &mut Draft, path: &Path) -> Option<String> {
+    draft.watch_contents(path);
+    std::fs::read_to_string(Some(path).filter(|path| path.is_file())?).ok()
+}
+
+fn cargo_home(draft: &Draft) -> PathBuf {
+    variable("CARGO_HOME").map_or_else(|| draft.grants.home.join(".cargo"), PathBuf::from)
+}
+
+/// Cargo reads this file from any project below the home folder, and stops if it may not.
+pub fn offer_cargo_config(draft: &mut Draft) {
+    fn has_secret(table: &toml::Table) -> bool {
+        table.iter().any(|(key, value)| {
+            let is_secret_name = ["token", "secret", "password", "key"]
+                .iter()
+                .any(|word| key.to_ascii_lowercase().ends_with(word));
+            is_secret_name || value.as_table().is_some_and(has_secret)
+        })
+    }
+    let path = cargo_home(draft).join("config.toml");
+    let text = read(draft, &path).filter(|text| without_logins(text) == *text);
+    if text.and_then(|text| text.parse().ok()).is_some_and(|config| !has_secret(&config)) {
+        draft.offer(&path);
+    }
+}
 
 pub fn seed(draft: &mut Draft, private: &Path, git: &GitConfig) -> io::Result<()> {
     let home = draft.grants.home.clone();
+    let npm = read(draft, &home.join(".npmrc")).map(|text| npm_registries(&text));
+    let pip = [".config/pip/pip.conf", ".pip/pip.conf"]
+        .iter()
+        .find_map(|name| read(draft, &home.join(name)));
+    let pip = pip.map(|text| pip_registries(draft, &text));
+    let cargo = read(draft, &cargo_home(draft).join("config.toml"))
+        .and_then(|text| cargo_registries(draft, &text));
+    let registries =
+        [(".npmrc", npm), (".config/pip/pip.conf", pip), (".cargo/config.toml", cargo)];
     let mut files = git.shared_copies();
-    let mut read = |path: PathBuf| {
-        draft.watch_contents(&path);
-        std::fs::read_to_string(Some(path).filter(|path| path.is_file())?).ok()
-    };
-    let npm = read(home.join(".npmrc"))
-        .map(|text| keep_lines(&text, |key| key == "registry" || key.ends_with(":registry")));
-    let pip = [read(home.join(".config/pip/pip.conf")), read(home.join(".pip/pip.conf"))]
-        .into_iter()
-        .flatten()
-        .next();
-    let pip = pip.map(|text| {
-        keep_lines(&text, |key| key.starts_with('[') || PIP_KEYS.contains(&&*key.replace('_', "-")))
-    });
-    let cargo_path = variable("CARGO_HOME")
-        .map_or_else(|| home.join(".cargo"), PathBuf::from)
-        .join("config.toml");
-    let cargo = read(cargo_path.clone());
-    // Cargo reads this file from any project below the home folder, and stops if it may not.
-    if cargo.as_ref().is_some_and(|text| {
-        !text.contains("token") && !text.contains("[env") && without_logins(text) == *text
-    }) {
-        draft.offer(&cargo_path);
-    }
-    let registries = [
-        (".npmrc", npm),
-        (".config/pip/pip.conf", pip),
-        (".cargo/config.toml", cargo.as_deref().and_then(cargo_registries)),
-    ];
-    files.extend(registries.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?))));
+    files.extend(
+        registries
+            .into_iter()
+            .filter_map(|(name, text)| Some((name.to_owned(), without_logins(&text?)))),
+    );
 
     // Commands write here, so any name in it may be a link that leads out.
-    let folder = Dir::open_ambient_dir(private, cap_std::ambient_authority())?;
+    let folder = Dir::from_std_file(paths::open(private, OFlags::DIRECTORY)?.into());
     for (name, text) in files {
         if let Err(error) = write_if_changed(&folder, name.as_ref(), &text) {
             tracing::warn!("cannot write {name} in {}: {error}", private.display());
@@ -70,20 +85,49 @@ fn write_if_changed(folder: &Dir, path: &Path, text: &str) -> io::Result<()> {
     temporary.replace(path)
 }
 
-/// The lines of an INI file whose keys are wanted.
-fn keep_lines(text: &str, is_wanted: impl Fn(&str) -> bool) -> String {
-    let lines =
-        text.lines().filter(|line| is_wanted(line.split('=').next().unwrap_or(line).trim()));
-    lines.map(|line| without_logins(line) + "\n").collect()
+fn npm_registries(text: &str) -> String {
+    let is_registry = |line: &&str| {
+        line.split('=').next().and_then(|key| key.trim().rsplit(':').next()) == Some("registry")
+    };
+    text.lines().filter(is_registry).map(|line| format!("{line}\n")).collect()
 }
 
-fn cargo_registries(text: &str) -> Option<String> {
+fn pip_registries(draft: &mut Draft, text: &str) -> String {
+    let (mut kept, mut is_kept) = (String::new(), false);
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        let (key, value) = line.split_once(['=', ':']).unwrap_or((line, ""));
+        // An indented line goes on with the value above it.
+        if !line.starts_with(char::is_whitespace) {
+            is_kept = key.starts_with('[') || PIP_KEYS.contains(&&*key.trim().replace('_', "-"));
+        }
+        if key.trim_end() == "cert" {
+            kept += &format!("cert = {}\n", offered(draft, value.trim(), "/".as_ref()));
+        } else if is_kept {
+            kept.extend([line, "\n"]);
+        }
+    }
+    kept
+}
+
+fn cargo_registries(draft: &mut Draft, text: &str) -> Option<String> {
+    let base = cargo_home(draft).parent()?.to_owned();
     let mut config: toml::Table = text.parse().ok()?;
     config.retain(|key, _| key == "source" || key == "registries");
     for (_, registry) in config.iter_mut().filter_map(|(_, group)| group.as_table_mut()).flatten() {
-        registry
-            .as_table_mut()?
-            .retain(|key, _| ["registry", "index", "replace-with", "protocol"].contains(&key));
+        let registry = registry.as_table_mut()?;
+        registry.retain(|key, _| CARGO_KEYS.contains(&key));
+        for (_, folder) in
+            registry.iter_mut().filter(|(key, _)| *key == "directory" || *key == "local-registry")
+        {
+            *folder = offered(draft, folder.as_str()?, &base).into();
+        }
     }
-    Some(without_logins(&config.to_string()))
+    Some(config.to_string())
+}
+
+/// A path from the user's settings, made absolute and readable.
+fn offered(draft: &mut Draft, given: &str, base: &Path) -> String {
+    let path = expand(given.as_ref(), &draft.grants.home, base);
+    draft.offer(&path);
+    path.to_string_lossy().into_owned()
 }

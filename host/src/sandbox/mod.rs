@@ -182,7 +182,7 @@ fn search_path() -> Vec<PathBuf> {
 /// One for the whole server, so that a reload keeps the files in it.
 fn temp_root() -> Result<PathBuf> {
     let mut root = TEMP_ROOT.lock();
-    if let Some(root) = root.as_ref().filter(|root| root.is_dir()) {
+    if let Some(root) = root.as_ref().filter(|root| root.is_dir() && !root.is_symlink()) {
         return Ok(root.clone());
     }
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);

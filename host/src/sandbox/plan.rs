@@ -93,7 +93,7 @@ impl Plan {
             watched: BTreeMap::new(),
         };
 
-        draft.add_private_folder(&temp, true)?;
+        let temp = draft.add_private_folder(&temp, true)?;
         draft.set("TMPDIR", &temp);
         draft.set("HOME", &grants.home);
         if level > 0 {
@@ -140,20 +140,21 @@ impl Draft<'_> {
         }
         toolchains::offer(self);
 
-        // One for each set of grants, so that one project cannot poison another's caches.
-        let folders =
-            grants.folders.iter().map(|folder| folder.path.as_os_str().as_encoded_bytes());
-        let digest = Sha256::digest(folders.collect::<Vec<_>>().join(&0));
-        let private =
-            settings.homes.join(format!("{}-{}", grants.table, hex::encode(&digest[..6])));
+        // One for each project, so that none can poison another's caches. Commit hooks have no
+        // network, so they share the caches that the shell fills.
+        let runs_git = grants.programs.iter().any(|program| Path::new(program).ends_with("git"));
+        let project = grants.writable().next();
+        let user = if runs_git && project.is_some() { "shell" } else { &grants.table };
+        let digest = Sha256::digest(project.unwrap_or("".as_ref()).as_os_str().as_encoded_bytes());
+        let private = settings.homes.join(format!("{user}-{}", hex::encode(&digest[..6])));
         let private = self.add_private_folder(&private, !read_only)?;
-        self.set("CARGO_HOME", &private.join(".cargo"));
-        self.set("XDG_CACHE_HOME", &private.join(".cache"));
+        toolchains::point_caches_at(self, &private);
+        home::offer_cargo_config(self);
         if settings.is_shell {
             let git = GitConfig::read(self);
             home::seed(self, &private, &git)
                 .with_context(|| format!("cannot set up {}", private.display()))?;
-        } else if grants.programs.iter().any(|program| Path::new(program).ends_with("git")) {
+        } else if runs_git {
             GitConfig::read(self).offer_whole(self);
         }
         Ok(())
@@ -168,8 +169,18 @@ impl Draft<'_> {
     }
 
     pub fn add_private_folder(&mut self, path: &Path, writable: bool) -> Result<PathBuf> {
-        let real = create_private_folder(path).and_then(|()| path.canonicalize());
-        let real = real.with_context(|| format!("cannot make {}", path.display()))?;
+        let create = || -> std::io::Result<PathBuf> {
+            let (parent, name) =
+                path.parent().zip(path.file_name()).ok_or(std::io::ErrorKind::InvalidInput)?;
+            create_private_folder(parent)?;
+            let real = parent.canonicalize()?.join(name);
+            // Where a grant holds this folder, a command could put a link in its place.
+            if real.is_symlink() {
+                std::fs::remove_file(&real)?;
+            }
+            create_private_folder(&real).map(|()| real)
+        };
+        let real = create().with_context(|| format!("cannot make {}", path.display()))?;
         self.watched.insert(real.clone(), Watch::identity(&real));
         if writable { &mut self.policy.write } else { &mut self.policy.read }.push(real.clone());
         Ok(real)

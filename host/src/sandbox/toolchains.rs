@@ -5,11 +5,12 @@ use super::plan::Draft;
 use super::search_path;
 use crate::config::variable;
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Each root, by the variable that names it and its place in the home folder. With a private home,
 /// the variable must be set for the tool to find its root.
-const ROOTS: [(Option<&str>, Option<&str>); 28] = [
+const ROOTS: &[(Option<&str>, Option<&str>)] = &[
     (Some("RUSTUP_HOME"), Some(".rustup")),
     (Some("PYENV_ROOT"), Some(".pyenv")),
     (Some("RBENV_ROOT"), Some(".rbenv")),
@@ -35,6 +36,7 @@ const ROOTS: [(Option<&str>, Option<&str>); 28] = [
     (Some("PIP_CERT"), None),
     (Some("CARGO_HTTP_CAINFO"), None),
     (None, Some(".ghcup")),
+    (None, Some(".local/share/pypoetry/venv")),
     (None, Some(".local/share/pipx/venvs")),
     (None, Some(".local/share/uv/python")),
     (None, Some(".local/share/uv/tools")),
@@ -124,7 +126,7 @@ pub fn without_logins(text: &str) -> String {
 
 pub fn offer(draft: &mut Draft) {
     let home = draft.grants.home.clone();
-    for (name, in_home) in ROOTS {
+    for &(name, in_home) in ROOTS {
         let Some(root) =
             name.and_then(variable).map(PathBuf::from).or(in_home.map(|place| home.join(place)))
         else {
@@ -135,12 +137,58 @@ pub fn offer(draft: &mut Draft) {
             draft.set(name, &root);
         }
     }
+
+    // `pip install --user` puts scripts on PATH that import from here.
+    if home.join(".local/lib").is_dir() {
+        draft.set("PYTHONUSERBASE", &home.join(".local"));
+    }
     for folder in search_path().iter().filter(|folder| !home.starts_with(folder)) {
         draft.offer(folder);
-        let prefix =
-            folder.parent().filter(|prefix| folder.ends_with("bin") && !home.starts_with(prefix));
-        let beside =
-            prefix.into_iter().flat_map(|prefix: &Path| BESIDE_BIN.map(|name| prefix.join(name)));
-        beside.filter(|path| path.exists()).for_each(|path| draft.offer(&path));
+        offer_prefix(draft, folder);
+        if folder.starts_with(&home) && draft.trusted(folder).is_some() {
+            offer_linked_programs(draft, folder);
+        }
     }
+}
+
+fn offer_prefix(draft: &mut Draft, bin: &Path) {
+    let prefix = bin
+        .parent()
+        .filter(|prefix| bin.ends_with("bin") && !draft.grants.home.starts_with(prefix));
+    let beside = prefix.into_iter().flat_map(|prefix| BESIDE_BIN.map(|name| prefix.join(name)));
+    beside.filter(|path| path.exists()).for_each(|path| draft.offer(&path));
+}
+
+/// Installers tend to put only a link in `~/.local/bin`.
+fn offer_linked_programs(draft: &mut Draft, bin: &Path) {
+    let links = bin
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    for link in links {
+        let is_program = |real: &PathBuf| {
+            real.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o100 != 0)
+        };
+        if let Some(program) = draft.trusted(&link.path()).filter(is_program) {
+            draft.offer(&program);
+            offer_prefix(draft, program.parent().unwrap_or(&program));
+        }
+    }
+}
+
+/// For programs that keep the real HOME, and for the JVM, which ignores HOME and TMPDIR.
+pub fn point_caches_at(draft: &mut Draft, private: &Path) {
+    for (name, place) in [
+        ("CARGO_HOME", ".cargo"),
+        ("XDG_CACHE_HOME", ".cache"),
+        ("npm_config_cache", ".npm"),
+        ("GOPATH", "go"),
+    ] {
+        draft.set(name, &private.join(place));
+    }
+    let temp = draft.environment.get("TMPDIR").cloned().unwrap_or_default();
+    let options = format!("-Duser.home=\"{}\" -Djava.io.tmpdir=\"{temp}\"", private.display());
+    draft.environment.insert("JAVA_TOOL_OPTIONS".to_owned(), options);
 }

@@ -8,19 +8,26 @@
 use crate::auth::Caller;
 use crate::dispatch::{InputRequest, Outcome, RequestError};
 use crate::family::{Client, Input, Notice};
+use futures::FutureExt;
 use rmcp::model::{
-    CustomRequest, InputRequiredResult, InputResponses, JsonObject, LoggingLevel,
-    LoggingMessageNotificationParam, ProgressNotificationParam, ProtocolVersion, ServerRequest,
+    CancelledNotificationParam, CustomRequest, InputRequiredResult, InputResponses, JsonObject,
+    LoggingLevel, LoggingMessageNotificationParam, ProgressNotificationParam, ProtocolVersion,
+    ServerRequest,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{PeerRequestOptions, RequestContext, ServiceError};
 use rmcp::{ErrorData, RoleServer};
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
 
 const MOST_ROUNDS: usize = 20;
 const ANSWER_PATIENCE: Duration = Duration::from_secs(3600);
+
+/// In an HTTP request's extensions. rmcp lets the calls of a closed session run on for seconds.
+#[derive(Clone, Default)]
+pub struct SessionEnd(pub CancellationToken);
 
 pub struct Exchange {
     context: RequestContext<RoleServer>,
@@ -52,34 +59,37 @@ impl Exchange {
     {
         let (notices, mut sent) = mpsc::channel(16);
         let capabilities = self.context.client_capabilities().unwrap_or_default();
-        let mut work = Box::pin(work(Client {
+        let work = Box::pin(work(Client {
             caller: self.caller.clone(),
             capabilities,
             notices: Some(notices),
         }));
+        // Side by side, so that a client that does not read cannot hold up the work's timeout.
+        let is_done = Notify::new();
         let forward = async {
             loop {
                 tokio::select! {
                     biased;
                     Some(notice) = sent.recv() => self.tell(notice).await,
-                    result = &mut work => break result,
+                    () = is_done.notified() => break,
                 }
             }
         };
-        let result = self.unless_cancelled(forward).await;
-        while let Ok(notice) = sent.try_recv() {
-            self.tell(notice).await;
-        }
-        result
+        let work = work.inspect(|_| is_done.notify_one());
+        self.unless_cancelled(async { tokio::join!(biased; work, forward).0 }).await
     }
 
     async fn unless_cancelled<T>(
         &self,
         work: impl Future<Output = Result<T, RequestError>>,
     ) -> Result<T, RequestError> {
+        let request = self.context.extensions.get::<http::request::Parts>();
+        let session = request.and_then(|request| request.extensions.get::<SessionEnd>());
+        let session = session.map_or(&self.context.ct, |session| &session.0);
         tokio::select! {
             biased;
             result = work => result,
+            () = session.cancelled() => Err(RequestError::Failed("The call was cancelled.".to_owned())),
             () = self.context.ct.cancelled() => Err(RequestError::Failed("The call was cancelled.".to_owned())),
             () = self.caller.revoked.cancelled() => Err(RequestError::Failed("The token was revoked.".to_owned())),
         }
@@ -138,10 +148,8 @@ impl Exchange {
                     return Ok(Err(InputRequiredResult::new(Some(requests), Some(state))));
                 }
                 Outcome::NeedsInput(InputRequest { requests, state }) => {
-                    input = Input {
-                        responses: Some(self.unless_cancelled(self.ask(requests)).await?),
-                        state: Some(state),
-                    };
+                    input =
+                        Input { responses: Some(self.ask(requests).await?), state: Some(state) };
                 }
             }
         }
@@ -154,16 +162,29 @@ impl Exchange {
         let mut answers = JsonObject::new();
         for (key, request) in requests {
             let method = request["method"].as_str().unwrap_or_default();
-            let sent = self.context.peer.send_request(ServerRequest::CustomRequest(
-                CustomRequest::new(method, request.get("params").cloned()),
-            ));
-            let failed = |why: String| {
+            let failed = |why: ServiceError| {
                 RequestError::Failed(format!("The client did not answer {method}: {why}"))
             };
-            let answer = tokio::time::timeout(ANSWER_PATIENCE, sent)
+            let request = ServerRequest::CustomRequest(CustomRequest::new(
+                method,
+                request.get("params").cloned(),
+            ));
+            let peer = &self.context.peer;
+            let asked = peer
+                .send_cancellable_request(
+                    request,
+                    PeerRequestOptions::with_timeout(ANSWER_PATIENCE),
+                )
                 .await
-                .map_err(|error| failed(error.to_string()))?;
-            answers.insert(key, json!(answer.map_err(|error| failed(error.to_string()))?));
+                .map_err(failed)?;
+            let id = asked.id.clone();
+            let answer = self.unless_cancelled(async { Ok(asked.await_response().await) }).await;
+            if answer.is_err() {
+                // So that the client closes its dialog.
+                let _ =
+                    peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None)).await;
+            }
+            answers.insert(key, json!(answer?.map_err(failed)?));
         }
         Ok(answers)
     }

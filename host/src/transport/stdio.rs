@@ -6,11 +6,11 @@ use super::wire;
 use crate::auth::Caller;
 use crate::dispatch::Dispatcher;
 use futures::FutureExt;
-use rmcp::RoleServer;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId,
     ServerJsonRpcMessage,
 };
+use rmcp::{ErrorData, RoleServer};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::FileType;
 use std::collections::HashSet;
@@ -41,7 +41,7 @@ pub async fn serve(
         is_over_limit: false,
         limit,
         unanswered: HashSet::new(),
-        open_questions: 0,
+        open_questions: Vec::new(),
         is_at_end: false,
         stop: stop.clone(),
         closing: dispatcher.closing.clone(),
@@ -96,7 +96,7 @@ struct Stdio {
     limit: usize,
     unanswered: HashSet<RequestId>,
     /// Our requests that the client has not answered.
-    open_questions: usize,
+    open_questions: Vec<RequestId>,
     is_at_end: bool,
     stop: CancellationToken,
     closing: CancellationToken,
@@ -160,9 +160,11 @@ impl Stdio {
                     cancelled.params.request_id.as_ref().map(|id| self.unanswered.remove(id));
                 }
             }
-            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => {
-                self.open_questions = self.open_questions.saturating_sub(1)
+            JsonRpcMessage::Response(response) => {
+                self.open_questions.retain(|id| *id != response.id)
             }
+            // Failing a question twice does no harm.
+            JsonRpcMessage::Error(_) => {}
         }
     }
 }
@@ -179,7 +181,7 @@ impl rmcp::transport::Transport<RoleServer> for Stdio {
             JsonRpcMessage::Error(error) => {
                 self.unanswered.retain(|id| Some(id) != error.id.as_ref())
             }
-            JsonRpcMessage::Request(_) => self.open_questions += 1,
+            JsonRpcMessage::Request(request) => self.open_questions.push(request.id.clone()),
             JsonRpcMessage::Notification(_) => {}
         }
         self.write(&message)
@@ -202,8 +204,14 @@ impl rmcp::transport::Transport<RoleServer> for Stdio {
                 Err(answer) => drop(self.write(&answer)),
             }
         }
-        // rmcp calls this again after each reply. A call that waits on the client can never end.
-        if !self.unanswered.is_empty() && self.open_questions == 0 {
+        if let Some(id) = self.open_questions.pop() {
+            return Some(JsonRpcMessage::error(
+                ErrorData::internal_error("its input has ended", None),
+                Some(id),
+            ));
+        }
+        // rmcp calls this again after each message that goes out.
+        if !self.unanswered.is_empty() {
             std::future::pending::<()>().await;
         }
         self.closing.cancel();

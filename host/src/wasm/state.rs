@@ -48,7 +48,7 @@ impl State {
         Self {
             files: Files { grants: setup.grants.clone(), read_only: call.read_only },
             deadline: Instant::now() + setup.timeout,
-            hooks: http::Hooks { setup: setup.clone(), call: call.clone() },
+            hooks: http::Hooks { setup: setup.clone(), call: call.clone(), sent: Arc::default() },
             wasi: wasi.build(),
             http: WasiHttpCtx::new(),
             folders: HashMap::new(),

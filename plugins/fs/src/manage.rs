@@ -1,10 +1,11 @@
 //! The tools that move, copy, delete and create entries.
 
-use combined_mcp_sdk::{Result, files, tool};
+use combined_mcp_sdk::{Result, bail, files, tool};
 
 /// Move or rename a file or folder. `to` is its whole new path.
 #[tool(short)]
 pub fn move_file(from: String, to: String, overwrite: bool) -> Result<String> {
+    check_target(&from, &to)?;
     files::move_(&from, &to, overwrite)?;
     Ok(format!("Moved {from} to {to}"))
 }
@@ -12,8 +13,18 @@ pub fn move_file(from: String, to: String, overwrite: bool) -> Result<String> {
 /// Copy a file or folder. `to` is the copy's whole path.
 #[tool(short)]
 pub fn copy_file(from: String, to: String, overwrite: bool) -> Result<String> {
+    check_target(&from, &to)?;
     files::copy(&from, &to, overwrite)?;
     Ok(format!("Copied {from} to {to}"))
+}
+
+fn check_target(from: &str, to: &str) -> Result<()> {
+    if to.ends_with('/')
+        && std::fs::metadata(files::resolve(from)?).is_ok_and(|found| !found.is_dir())
+    {
+        bail!("to: {to} names a folder; give the file's whole new path");
+    }
+    Ok(())
 }
 
 /// Delete a file, link or empty folder.

@@ -25,21 +25,14 @@ pub fn git_commit(
         Some(files) => repository.pathspecs(files)?,
         None => Vec::new(),
     };
+    // Committing them would mark them resolved, conflict markers and all.
+    if !staged && !repository.text(&["ls-files", "--unmerged"], &[])?.is_empty() {
+        let conflicts = section("Conflicts", &Status::of(&repository, &[])?.conflicts);
+        bail!("Resolve these files and mark each with gitStage, then commit.\n{conflicts}");
+    }
     if files.is_some() {
-        // Only for new files: `commit --only` stages the rest, and `add` refuses a staged deletion.
-        let untracked =
-            repository.text(&["ls-files", "--others", "--exclude-standard", "-z"], &only)?;
-        if !untracked.is_empty() {
-            let new: Vec<_> =
-                untracked.split_terminator('\0').map(|name| format!(":(literal){name}")).collect();
-            repository.text(&["add", "--"], &new)?;
-        }
+        add_new_files(&repository, &only)?;
     } else if !staged {
-        // `git add` would mark them resolved, conflict markers and all.
-        if !repository.text(&["ls-files", "--unmerged"], &[])?.is_empty() {
-            let conflicts = section("Conflicts", &Status::of(&repository, &[])?.conflicts);
-            bail!("Resolve these files and mark each with gitStage, then commit.\n{conflicts}");
-        }
         repository.text(&["add", "."], &[])?;
     }
 
@@ -60,6 +53,30 @@ pub fn git_commit(
         "--",
     ];
     Ok(repository.text(&summary, &[])?.replacen("\n\n", "\n", 1) + &repository.note_on_paths())
+}
+
+/// `commit --only` stages the rest, and `add` would refuse a staged deletion.
+fn add_new_files(repository: &Repository, pathspecs: &[String]) -> Result<()> {
+    let untracked =
+        repository.text(&["ls-files", "--others", "--exclude-standard", "-z"], pathspecs)?;
+    let removed =
+        ["diff", "--cached", "--name-only", "--relative", "--no-renames", "--diff-filter=D", "-z"];
+    let is_on_disk = |name: &&str| {
+        repository.file(name).is_ok_and(|path| std::fs::symlink_metadata(path).is_ok())
+    };
+    if let Some(name) =
+        repository.text(&removed, pathspecs)?.split_terminator('\0').find(is_on_disk)
+    {
+        bail!(
+            "{name} is staged for removal but still there, and files would undo that. Set staged instead."
+        );
+    }
+    let new: Vec<_> =
+        untracked.split_terminator('\0').map(|name| format!(":(literal){name}")).collect();
+    if !new.is_empty() {
+        repository.text(&["add", "--"], &new)?;
+    }
+    Ok(())
 }
 
 fn explain_failure(repository: &Repository, said: &str) -> Result<String> {

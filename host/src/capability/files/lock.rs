@@ -3,14 +3,14 @@
 
 use crate::grants::{FileError, Files};
 use parking_lot::Mutex;
-use rustix::fs::OFlags;
+
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::io::{ErrorKind, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::sync::OwnedMutexGuard;
 
 /// A blocking `flock` could not be cancelled, so it is tried again and again.
@@ -30,21 +30,18 @@ struct Turn {
 }
 
 impl LockedFile {
-    pub async fn acquire(files: Files, real: PathBuf) -> Result<Self, FileError> {
+    pub async fn acquire(
+        files: Files,
+        real: PathBuf,
+        patience: Duration,
+    ) -> Result<Self, FileError> {
         let place = queue_for(&real).lock_owned().await;
+        let started = Instant::now();
         let file = loop {
-            let (file, found) = match files.open(&real, OFlags::RDWR) {
+            let (file, found) = match files.open_to_replace(&real) {
                 Err(error) if error.is(ErrorKind::NotFound) => break None,
                 opened => opened?,
             };
-            // Root could write it anyway.
-            if found.permissions().readonly() {
-                return Err(FileError::because(
-                    &real,
-                    ErrorKind::PermissionDenied,
-                    "the file is read-only",
-                ));
-            }
             // The writer before us may have put a new file in its place.
             let is_current = || {
                 real.symlink_metadata()
@@ -53,6 +50,13 @@ impl LockedFile {
             match file.try_lock() {
                 // Where the file system has no locks, the queue is all there is.
                 Ok(()) | Err(TryLockError::Error(_)) if is_current() => break Some(file),
+                _ if started.elapsed() > patience => {
+                    return Err(FileError::because(
+                        &real,
+                        ErrorKind::ResourceBusy,
+                        "another program holds a lock on it",
+                    ));
+                }
                 _ => tokio::time::sleep(RETRY).await,
             }
         };
@@ -76,7 +80,7 @@ impl LockedFile {
     }
 }
 
-pub fn read_start(mut file: &File, limit: u64) -> std::io::Result<Vec<u8>> {
+fn read_start(mut file: &File, limit: u64) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
     file.rewind()?;
     file.take(limit).read_to_end(&mut bytes)?;

@@ -16,9 +16,13 @@ use crate::wasm::bindings::imported::files::{
     self, ScanOptions, Scanned, Selection, WalkOptions, Walked,
 };
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 use wasmtime::component::Resource;
+
+/// Another server holds a lock for one edit, but some programs hold one for as long as they run.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const EDIT_TIME: Duration = Duration::from_secs(1);
 
 /// Tells long work that its call was cancelled, or is about to run out of time.
 pub struct Patience {
@@ -63,7 +67,7 @@ impl State {
 
     /// So that an edit under way cannot bring back a file that was moved or deleted.
     async fn pause_edits(&mut self, real: &Path) -> Option<LockedFile> {
-        LockedFile::acquire(self.files.clone(), real.to_owned()).await.ok()
+        LockedFile::acquire(self.files.clone(), real.to_owned(), EDIT_TIME).await.ok()
     }
 
     fn locked(&self, handle: &Resource<LockedFile>) -> Result<LockedFile, String> {
@@ -89,7 +93,7 @@ impl files::Host for State {
 
     async fn lock(&mut self, path: String) -> Result<Resource<LockedFile>, String> {
         let real = self.find(&path, Access::Write, true)?;
-        let locked = LockedFile::acquire(self.files.clone(), real)
+        let locked = LockedFile::acquire(self.files.clone(), real, LOCK_PATIENCE)
             .await
             .map_err(|error| self.sentence(error))?;
         self.table.push(locked).map_err(|error| error.to_string())
@@ -182,8 +186,8 @@ impl files::HostLockedFile for State {
         handle: Resource<LockedFile>,
         contents: Vec<u8>,
     ) -> Result<(), String> {
-        let (locked, recovery) = (self.locked(&handle)?, self.setup.host.locations.recovery());
-        self.on_disk(move |files, _| replace::replace(files, &locked, &contents, &recovery)).await
+        let locked = self.locked(&handle)?;
+        self.on_disk(move |files, _| replace::replace(files, &locked, &contents)).await
     }
 
     async fn append(

@@ -1,37 +1,44 @@
 //! Writing a file so that a crash or a full disk leaves the old contents or the new.
 
-use super::lock::{LockedFile, read_start};
-use crate::config::ownership::{create_private_folder, write_private_file};
+use super::lock::LockedFile;
+use crate::config::ownership::write_private_file;
 use crate::grants::{FileError, Files, Place};
 use cap_tempfile::TempFile;
 use rustix::fs::{OFlags, XattrFlags};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Cursor, ErrorKind, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
-pub fn replace(
-    files: &Files,
-    locked: &LockedFile,
-    contents: &[u8],
-    recovery: &Path,
-) -> Result<(), FileError> {
-    let place = files.make_place(locked.path())?;
+pub fn replace(files: &Files, locked: &LockedFile, contents: &[u8]) -> Result<(), FileError> {
     let mut current = locked.file();
-    let renamed =
-        stand_in(&place, current.as_ref()).and_then(|new| put_in_place(new, &place, contents));
+    if let Some(new) = write_over(files, locked.path(), current.as_ref(), Cursor::new(contents))? {
+        *current = Some(new);
+    }
+    Ok(())
+}
+
+/// Returns the new file, unless `old` was rewritten in place.
+pub fn write_over(
+    files: &Files,
+    real: &Path,
+    old: Option<&File>,
+    mut contents: impl Read + Seek,
+) -> Result<Option<File>, FileError> {
+    let place = files.make_place(real)?;
+    let renamed = stand_in(&place, old).and_then(|new| put_in_place(new, &place, &mut contents));
     // Busy is a file that is mounted on its own.
     let cannot_rename = |error: &io::Error| {
         matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy)
     };
-    let written = match (renamed, current.as_ref()) {
+    let written = match (renamed, old) {
         (Err(error), Some(file)) if cannot_rename(&error) => {
-            rewrite(file, locked.path(), contents, recovery)
+            rewrite(file, real, contents, &files.grants.own.recovery).map(|()| None)
         }
-        (renamed, _) => renamed.map(|file| *current = Some(file)),
+        (renamed, _) => renamed.map(Some),
     };
-    written.map_err(FileError::at(locked.path()))
+    written.map_err(FileError::at(real))
 }
 
 /// A temporary file like the old one in all but contents, or `PermissionDenied` if none can be.
@@ -58,9 +65,9 @@ fn stand_in<'a>(place: &'a Place, old: Option<&File>) -> io::Result<TempFile<'a>
 }
 
 /// Returns the new file, locked before any other writer can see it.
-fn put_in_place(mut temporary: TempFile, place: &Place, contents: &[u8]) -> io::Result<File> {
-    temporary.write_all(contents)?;
-    let file = temporary.as_file().try_clone()?.into_std();
+fn put_in_place(temporary: TempFile, place: &Place, contents: &mut impl Read) -> io::Result<File> {
+    let mut file = temporary.as_file().try_clone()?.into_std();
+    io::copy(&mut io::BufReader::with_capacity(1 << 18, contents), &mut file)?;
     file.sync_all()?;
     let _ = file.try_lock();
     temporary.replace(&place.name)?;
@@ -69,25 +76,30 @@ fn put_in_place(mut temporary: TempFile, place: &Place, contents: &[u8]) -> io::
 }
 
 /// In place, which keeps hard links and the owner. The old contents are kept until it is done.
-fn rewrite(file: &File, real: &Path, contents: &[u8], recovery: &Path) -> io::Result<()> {
-    let old = read_start(file, u64::MAX)?;
+fn rewrite(
+    mut file: &File,
+    real: &Path,
+    mut contents: impl Read + Seek,
+    recovery: &Path,
+) -> io::Result<()> {
     let folder = recovery.join(&crate::auth::random_hex()[..12]);
-    let saved = create_private_folder(&folder)
-        .and_then(|()| write_private_file(&folder.join("path"), real.as_os_str().as_bytes()))
-        .and_then(|()| write_private_file(&folder.join("contents"), &old))
-        .and_then(|()| File::open(recovery)?.sync_all());
-    let write = |bytes: &[u8]| {
-        file.write_all_at(bytes, 0)?;
-        file.set_len(bytes.len() as u64)?;
-        file.sync_all()
+    let mut save = || -> io::Result<File> {
+        write_private_file(&folder.join("path"), real.as_os_str().as_bytes())?;
+        let copy = tempfile::NamedTempFile::new_in(&folder)?;
+        copy_whole(&mut file, copy.as_file())?;
+        let copy = copy.persist(folder.join("contents"))?;
+        [&folder, recovery]
+            .iter()
+            .try_for_each(|folder| File::open(folder)?.sync_all())
+            .map(|()| copy)
     };
-    let written = match saved {
+    let written = match save() {
         Err(error) => Err(io::Error::other(format!(
             "cannot save a recovery copy in {}: {error}",
             recovery.display()
         ))),
-        Ok(()) => match write(contents) {
-            Err(error) if write(&old).is_err() => {
+        Ok(mut old) => match copy_whole(&mut contents, file) {
+            Err(error) if copy_whole(&mut old, file).is_err() => {
                 return Err(io::Error::other(format!(
                     "its old contents are in {}: {error}",
                     folder.display()
@@ -98,6 +110,13 @@ fn rewrite(file: &File, real: &Path, contents: &[u8], recovery: &Path) -> io::Re
     };
     let _ = fs::remove_dir_all(folder);
     written
+}
+
+fn copy_whole(from: &mut (impl Read + Seek), mut to: &File) -> io::Result<()> {
+    from.rewind().and(to.rewind())?;
+    let length = io::copy(from, &mut to)?;
+    to.set_len(length)?;
+    to.sync_all()
 }
 
 pub fn append(files: &Files, locked: &LockedFile, contents: &[u8]) -> Result<(), FileError> {

@@ -20,6 +20,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A file up to this size is read with one system call; a larger one streams.
 const WHOLE_FILE_BYTES: u64 = 256 << 10;
+const TEXT_SAMPLE_BYTES: u64 = 8 << 10;
 const MOST_LINE_BYTES: usize = 64 << 20;
 /// Bounds the memory of one result.
 const MOST_RESULT_BYTES: usize = 64 << 20;
@@ -73,6 +74,13 @@ pub fn scan(
             if entry.kind != Kind::File {
                 continue;
             }
+            // A file that is named by itself is searched whatever it holds.
+            let binary = if entry.path.is_empty() {
+                BinaryDetection::none()
+            } else {
+                BinaryDetection::quit(0)
+            };
+            worker.searcher.set_binary_detection(binary);
             let searched = open(entry).and_then(|(file, size)| worker.search(&file, size));
             let lines = std::mem::take(&mut worker.sink.lines);
             if !lines.is_empty() {
@@ -140,7 +148,6 @@ impl<'a> Worker<'a> {
         bytes: &'a AtomicUsize,
     ) -> Self {
         let searcher = SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MOST_LINE_BYTES))
             .before_context(options.context as usize)
             .after_context(options.context as usize)
@@ -208,6 +215,11 @@ impl Sink for Collector<'_> {
         self.add(hit.line_number(), hit.bytes(), true);
         self.matches += 1;
         Ok(!self.options.first_only && self.matches <= self.options.limit && !self.is_full())
+    }
+
+    /// A binary file is passed over in silence, but a log that turns binary has been cut short.
+    fn binary_data(&mut self, _: &Searcher, offset: u64) -> io::Result<bool> {
+        if offset > TEXT_SAMPLE_BYTES { Err(io::ErrorKind::InvalidData.into()) } else { Ok(false) }
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {

@@ -109,7 +109,12 @@ fn removable_entries(files: &Files, root: &Path) -> Result<Vec<(PathBuf, Metadat
     files.check_removable(root)?;
     let found = entries(files, root)?;
     for (relative, _) in &found {
-        files.check(&below(root, relative), Access::Write)?;
+        // Packages ship client settings of their own, which go with the folder that they are for.
+        let goes_with_project = OwnFiles::is_client_file(relative);
+        files.check(
+            &below(root, relative),
+            if goes_with_project { Access::Read } else { Access::Write },
+        )?;
     }
     Ok(found)
 }
@@ -170,8 +175,10 @@ pub fn copy(
             Some(old) if old.is_dir() != entry.is_dir() => {
                 return refuse(&to, "a file and a folder cannot replace each other");
             }
-            _ => steps.push((from, to, entry, existing.is_some())),
+            Some(old) if old.is_file() => drop(files.open_to_replace(&to)?),
+            _ => {}
         }
+        steps.push((from, to, entry, existing.is_some()));
     }
     // Syncing thousands of new files one by one is slow, so they are synced together at the end.
     let is_many = steps.len() > 16;
@@ -226,6 +233,10 @@ fn copy_entry(
         })
     } else {
         let (mut source, _) = files.open(from, OFlags::RDONLY)?;
+        if replaces && metadata(files, to)?.is_file() {
+            let (old, _) = files.open_to_replace(to)?;
+            return super::replace::write_over(files, to, Some(&old), source).map(drop);
+        }
         TempFile::new(&place.folder).and_then(|temporary| {
             let mut file = temporary.as_file().try_clone()?.into_std();
             rustix::fs::fchmod(&file, mode_of(entry))?;

@@ -10,8 +10,9 @@ use crate::wasm::Setup;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::header::{HOST, HeaderValue};
-use http_body_util::{BodyExt, Limited, StreamBody};
+use http_body_util::{BodyExt, StreamBody};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 /// On every request of a plugin, so that no combined-mcp daemon takes it for its own user's.
@@ -22,6 +23,7 @@ const MOST_HOSTS_RECORDED: usize = 20;
 pub struct Hooks {
     pub setup: Arc<Setup>,
     pub call: Arc<Call>,
+    pub sent: Arc<AtomicUsize>,
 }
 
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
@@ -74,14 +76,7 @@ impl Hooks {
         parts.headers.insert(PLUGIN_HEADER, HeaderValue::from_static("1"));
 
         let limits = &self.setup.host.limits;
-        let too_large = |_| {
-            failure(format!(
-                "the request is over {} bytes (server.limits.request), or broke off",
-                limits.request
-            ))
-        };
-        let body =
-            Limited::new(body, limits.request).collect().await.map_err(too_large)?.to_bytes();
+        let body = self.collect(body).await?;
         let client = self
             .setup
             .host
@@ -99,6 +94,26 @@ impl Hooks {
                 false => explain(error),
             })?;
         Ok(bounded(response, limits.fetch_body))
+    }
+
+    /// The host holds a request's body, so all those of a call count against the plugin's memory.
+    async fn collect(&self, mut body: WasiBody) -> Result<Vec<u8>, Error> {
+        let (limit, mut bytes) = (self.setup.host.limits.request, Vec::new());
+        while let Some(frame) = body.frame().await {
+            let chunk = frame?.into_data().unwrap_or_default();
+            if bytes.len() + chunk.len() > limit {
+                return Err(failure(format!(
+                    "the request is over {limit} bytes (server.limits.request)"
+                )));
+            }
+            if self.sent.fetch_add(chunk.len(), Ordering::Relaxed) > self.setup.memory {
+                return Err(failure(
+                    "this call has sent more than the plugin's memory limit".to_owned(),
+                ));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
     }
 
     fn record(&self, host: String) {

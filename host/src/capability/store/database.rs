@@ -2,6 +2,7 @@
 
 use super::search::searchable_text;
 use crate::config::ownership::create_private_folder;
+use crate::grants::paths::Stamp;
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use rusqlite::{
@@ -36,8 +37,14 @@ const MIGRATIONS: [&str; 1] = ["
 pub struct Database {
     path: PathBuf,
     quota: usize,
-    writer: Mutex<Option<Connection>>,
-    readers: Mutex<Vec<Connection>>,
+    writer: Mutex<Option<Open>>,
+    readers: Mutex<Vec<Open>>,
+}
+
+struct Open {
+    connection: Connection,
+    /// Of the file, which the user may delete or restore from a backup meanwhile.
+    identity: Option<(u64, u64)>,
 }
 
 /// Changes to one namespace that land together or not at all.
@@ -56,7 +63,15 @@ impl Database {
         result.with_context(|| format!("the store {}", self.path.display()))
     }
 
-    fn open(&self) -> Result<Connection> {
+    fn identity(&self) -> Option<(u64, u64)> {
+        Stamp::of(&self.path).map(|stamp| stamp.identity)
+    }
+
+    fn idle_reader(&self) -> Option<Open> {
+        self.readers.lock().pop().filter(|open| open.identity == self.identity())
+    }
+
+    fn open(&self) -> Result<Open> {
         self.path.parent().map_or(Ok(()), create_private_folder)?;
         // SQLite would let others read it. Closing a file that exists would drop this process's locks.
         let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&self.path);
@@ -74,26 +89,22 @@ impl Database {
             transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
             transaction.commit()?;
         }
-        Ok(connection)
+        Ok(Open { connection, identity: self.identity() })
     }
 
     pub(super) fn read<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let idle = self.readers.lock().pop();
         self.named(
-            idle.map_or_else(|| self.open(), Ok)
-                .and_then(|connection| self.read_with(connection, query)),
+            self.idle_reader()
+                .map_or_else(|| self.open(), Ok)
+                .and_then(|open| self.read_with(open, query)),
         )
     }
 
-    fn read_with<T>(
-        &self,
-        connection: Connection,
-        query: impl FnOnce(&Connection) -> Result<T>,
-    ) -> Result<T> {
-        let result = query(&connection);
+    fn read_with<T>(&self, open: Open, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let result = query(&open.connection);
         let mut readers = self.readers.lock();
         if result.is_ok() && readers.len() < IDLE_READERS {
-            readers.push(connection);
+            readers.push(open);
         }
         result
     }
@@ -104,8 +115,8 @@ impl Database {
 
     /// None if it would have to open the file first.
     pub fn get_if_ready(&self, space: &str, key: &str) -> Option<Result<Option<String>>> {
-        let connection = self.readers.lock().pop()?;
-        Some(self.named(self.read_with(connection, |connection| get(connection, space, key))))
+        let open = self.idle_reader()?;
+        Some(self.named(self.read_with(open, |connection| get(connection, space, key))))
     }
 
     /// In the order in which the keys were first stored.
@@ -128,9 +139,10 @@ impl Database {
     /// Returns once the changes are on disk.
     pub fn write<T>(&self, space: &str, change: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
         let mut writer = self.writer.lock();
+        writer.take_if(|open| open.identity != self.identity());
         let write = || {
-            let connection = match &mut *writer {
-                Some(connection) => connection,
+            let Open { connection, .. } = match &mut *writer {
+                Some(open) => open,
                 closed => closed.insert(self.open()?),
             };
             let transaction =

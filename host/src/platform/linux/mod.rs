@@ -17,7 +17,7 @@ use std::process::Command;
 use std::time::Duration;
 
 /// What every command may read.
-pub const SYSTEM_FOLDERS: [&str; 17] = [
+pub const SYSTEM_FOLDERS: &[&str] = &[
     "/usr",
     "/bin",
     "/sbin",
@@ -33,6 +33,11 @@ pub const SYSTEM_FOLDERS: [&str; 17] = [
     "/gnu/store",
     "/run/current-system",
     "/var/lib/dpkg",
+    "/var/lib/apt/lists",
+    "/var/lib/rpm",
+    "/var/lib/gems",
+    "/var/lib/ghc",
+    "/var/lib/texmf",
     "/var/cache/fontconfig",
     "/home/linuxbrew/.linuxbrew",
 ];

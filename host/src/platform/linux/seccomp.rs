@@ -73,9 +73,20 @@ fn missing(policy: &Policy) -> Calls {
     calls
 }
 
+/// The helper connects for a command with a copy of its socket, which Docker does not let it take.
+fn vets_connections(policy: &Policy) -> bool {
+    use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+    let take =
+        || pidfd_getfd(pidfd_open(getpid(), PidfdFlags::empty())?, 0, PidfdGetfdFlags::empty());
+    policy.level < NAMED_SOCKETS && take().is_ok()
+}
+
 fn refused(policy: &Policy) -> Calls {
     let mut calls = Calls::default();
-    let mut families = vec![libc::AF_UNIX, libc::AF_NETLINK];
+    let mut families = vec![libc::AF_NETLINK];
+    families.extend(
+        (policy.level >= NAMED_SOCKETS || vets_connections(policy)).then_some(libc::AF_UNIX),
+    );
     families.extend([libc::AF_INET, libc::AF_INET6].into_iter().filter(|_| policy.network));
     calls.when(
         libc::SYS_socket,
@@ -137,7 +148,7 @@ fn vetted(policy: &Policy) -> Calls {
         ]);
         calls.when(libc::SYS_fcntl, &[(1, Eq, libc::F_SETOWN)]);
     }
-    if policy.level < NAMED_SOCKETS {
+    if vets_connections(policy) {
         calls.always(&[libc::SYS_connect]);
     }
     calls

@@ -104,11 +104,19 @@ impl Tracee {
 
     /// A handle on what `path` means to the thread. An empty path is `folder` itself.
     pub fn open(&self, folder: i32, path: &[u8], follow: bool) -> Result<OwnedFd> {
-        let own = [&b"/proc/self/"[..], b"/proc/thread-self/"]
+        // To the helper, these names would mean its own descriptors.
+        let path = match path {
+            b"/dev/stdin" => b"/dev/fd/0",
+            b"/dev/stdout" => b"/dev/fd/1",
+            b"/dev/stderr" => b"/dev/fd/2",
+            other => other,
+        };
+        let starts = [("/proc/self/", "."), ("/proc/thread-self/", "."), ("/dev/fd/", "fd")];
+        let own = starts
             .iter()
-            .find_map(|prefix| path.strip_prefix(*prefix));
+            .find_map(|(prefix, start)| Some((start, path.strip_prefix(prefix.as_bytes())?)));
         let (start, rest) = match (own, path) {
-            (Some(rest), _) => (".".to_owned(), rest),
+            (Some((start, rest)), _) => ((*start).to_owned(), rest),
             (None, [b'/', ..]) => ("root".to_owned(), path),
             _ if folder == libc::AT_FDCWD => ("cwd".to_owned(), path),
             _ => (format!("fd/{folder}"), path),

@@ -224,12 +224,14 @@ impl Daemon {
         caller.missing_scope(tool.family.name(), tool.read_only)
     }
 
-    #[expect(clippy::result_large_err, reason = "the error is the response")]
-    pub(super) fn session_place(
+    pub(super) async fn session_place(
         &self,
         request: &Parts,
         caller: &Caller,
     ) -> Result<OwnedSemaphorePermit, Response> {
+        if self.session_places.available_permits() == 0 {
+            self.streamable.close_abandoned().await;
+        }
         self.session_places.clone().try_acquire_owned().map_err(|_| {
             let reason = format!(
                 "{} sessions are open (server.limits.sessions)",

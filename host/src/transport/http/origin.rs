@@ -87,12 +87,19 @@ impl Daemon {
 
     /// Another port of localhost is foreign too: a command may be serving a page there.
     fn is_allowed_origin(&self, origin: &str, host: &Authority) -> bool {
-        let listed =
-            self.settings.public_url.iter().chain(&self.settings.allowed_origins).map(Url::origin);
+        // `Url::origin` equals nothing for schemes such as a browser extension's.
+        let parts = |url: &Url| {
+            (
+                url.scheme().to_owned(),
+                url.host_str().map(str::to_owned),
+                url.port_or_known_default(),
+            )
+        };
+        let mut listed = self.settings.public_url.iter().chain(&self.settings.allowed_origins);
         origin
             .split_once("://")
             .is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host.as_str()))
             || Url::parse(origin)
-                .is_ok_and(|url| listed.into_iter().any(|allowed| allowed == url.origin()))
+                .is_ok_and(|url| listed.any(|allowed| parts(allowed) == parts(&url)))
     }
 }

@@ -5,6 +5,7 @@ use super::{Daemon, EVENT_STREAM, event, gate};
 use crate::auth::Caller;
 use crate::config::Server;
 use crate::dispatch::Dispatcher;
+use crate::transport::exchange::SessionEnd;
 use crate::transport::handler::Handler;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
@@ -19,21 +20,40 @@ use rmcp::transport::streamable_http_server::session::{SessionId, SessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
+
+/// Many clients exit without closing their session. One that is unused for this long gives way.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60);
+/// How long a finished reply is kept in case its client resumes. rmcp's minute is a lot under load.
+const RESUMABLE_FOR: Duration = Duration::from_secs(5);
 
 pub struct Endpoint {
     service: StreamableHttpService<Handler, LocalSessionManager>,
     sessions: Arc<LocalSessionManager>,
-    owners: Mutex<HashMap<SessionId, (Arc<Caller>, OwnedSemaphorePermit)>>,
+    owners: Mutex<HashMap<SessionId, Owner>>,
+}
+
+struct Owner {
+    caller: Arc<Caller>,
+    /// Each open response holds a clone.
+    end: Arc<SessionEnd>,
+    last_used: Instant,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.end.0.cancel();
+    }
 }
 
 impl Endpoint {
     pub fn new(settings: &Server, dispatcher: Arc<Dispatcher>, abort: CancellationToken) -> Self {
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(settings.limits.session_idle);
-        // It would keep every reply for a minute in case the client resumes, which is a lot under load.
-        sessions.session_config.completed_cache_ttl = std::time::Duration::from_secs(5);
+        sessions.session_config.completed_cache_ttl = RESUMABLE_FOR;
         let sessions = Arc::new(sessions);
         // Host, Origin and keep-alives are handled for all routes alike.
         let config = StreamableHttpServerConfig::default()
@@ -50,12 +70,37 @@ impl Endpoint {
         Self { service, sessions, owners: Mutex::default() }
     }
 
+    pub async fn close_abandoned(&self) {
+        let abandoned = {
+            let mut owners = self.owners.lock();
+            let is_abandoned = |owner: &Owner| {
+                Arc::strong_count(&owner.end) == 1 && owner.last_used.elapsed() > ABANDONED_AFTER
+            };
+            let oldest = owners
+                .iter()
+                .filter(|(_, owner)| is_abandoned(owner))
+                .min_by_key(|(_, owner)| owner.last_used);
+            oldest.map(|(id, _)| id.clone()).inspect(|id| drop(owners.remove(id)))
+        };
+        if let Some(id) = abandoned {
+            let _ = self.sessions.close_session(&id).await;
+        }
+    }
+
+    /// None unless the session is this caller's.
+    fn enter(&self, id: &SessionId, caller: &Caller) -> Option<Arc<SessionEnd>> {
+        let mut owners = self.owners.lock();
+        let owner = owners.get_mut(id).filter(|owner| owner.caller.id == caller.id)?;
+        owner.last_used = Instant::now();
+        Some(owner.end.clone())
+    }
+
     /// Closes the sessions of revoked callers, and forgets those that have timed out.
     pub async fn sweep(&self) {
         let mut revoked = Vec::new();
         let open = self.sessions.sessions.read().await;
-        self.owners.lock().retain(|id, (owner, _)| {
-            revoked.extend(owner.revoked.is_cancelled().then(|| id.clone()));
+        self.owners.lock().retain(|id, owner| {
+            revoked.extend(owner.caller.revoked.is_cancelled().then(|| id.clone()));
             open.contains_key(id)
         });
         drop(open);
@@ -82,10 +127,8 @@ pub async fn handle(
     let caller = daemon.identify(&request, gate::bearer(&request.headers)).await?;
     let body = daemon.admit(&request, &caller, body).await?;
     let session = session_id(&request.headers).map(SessionId::from);
-    let is_owner = |id: &SessionId| {
-        endpoint.owners.lock().get(id).is_some_and(|(owner, _)| owner.id == caller.id)
-    };
-    if session.as_ref().is_some_and(|id| !is_owner(id)) {
+    let end = session.as_ref().and_then(|id| endpoint.enter(id, &caller));
+    if session.is_some() && end.is_none() {
         return Err(daemon.refuse(
             &request,
             Some(&caller),
@@ -97,6 +140,9 @@ pub async fn handle(
     // Only a request without a session can open one, and be refused for it below.
     let opener = session.is_none().then(|| request.clone());
     request.extensions.insert(caller.clone());
+    if let Some(end) = &end {
+        request.extensions.insert(SessionEnd::clone(end));
+    }
 
     let shared = daemon.clone();
     let mut answer = Box::pin(async move {
@@ -113,8 +159,16 @@ pub async fn handle(
 
     if let (Some(request), Some(id)) = (opener, session_id(response.headers()).map(SessionId::from))
     {
-        match daemon.session_place(&request, &caller) {
-            Ok(place) => drop(endpoint.owners.lock().insert(id, (caller.clone(), place))),
+        match daemon.session_place(&request, &caller).await {
+            Ok(_place) => {
+                let owner = Owner {
+                    caller: caller.clone(),
+                    end: Arc::default(),
+                    last_used: Instant::now(),
+                    _place,
+                };
+                endpoint.owners.lock().insert(id, owner);
+            }
             Err(refusal) => {
                 let _ = endpoint.sessions.close_session(&id).await;
                 return Err(refusal);
@@ -130,7 +184,10 @@ pub async fn handle(
         return Ok(response);
     }
     let id = response.headers().get("mcp-session-id").cloned();
-    let mut stream = daemon.event_stream(events(response), caller);
+    let events = events(response).inspect(move |_| {
+        let _held = &end;
+    });
+    let mut stream = daemon.event_stream(events, caller);
     stream.headers_mut().extend(id.map(|id| (http::HeaderName::from_static("mcp-session-id"), id)));
     Ok(stream)
 }
