@@ -282,3 +282,19 @@ fn a_client_that_stops_reading_does_not_stop_a_timeout() {
     (1..=4).for_each(|id| _ = events.post(request(id, "tools/call", read.clone())));
     eventually("it was stopped", || world.exists("pid") && !is_alive(&world.read("pid")));
 }
+
+#[test]
+fn a_session_can_resume_its_latest_replies_and_forgets_older_ones() {
+    let world = World::new();
+    let daemon = world.write("f", "contents").daemon();
+    let id = daemon.session(&[]);
+    let session = ("mcp-session-id", id.as_str());
+    let first_event_of_a_call = || {
+        let events = daemon.post(&[session], call("readFile", json!({"path": "f"}))).text();
+        events.lines().find_map(|line| line.strip_prefix("id: ")).unwrap().to_owned()
+    };
+    let events: Vec<String> = (0..20).map(|_| first_event_of_a_call()).collect();
+    let resume = |event: &str| daemon.get("/mcp", &[session, ("last-event-id", event)]).text();
+    assert!(resume(&events[4]).contains("contents"));
+    assert!(!resume(&events[3]).contains("contents"));
+}

@@ -127,8 +127,7 @@ impl Stdio {
         &self,
         message: &M,
     ) -> impl Future<Output = io::Result<()>> + Send + use<M> {
-        let mut line = Vec::with_capacity(8 << 10);
-        serde_json::to_writer(&mut line, message).expect("a message is plain data");
+        let mut line = wire::encode(message);
         line.push(b'\n');
         let (output, stop) = (self.output.clone(), self.stop.clone());
         let mut write = Box::pin(async move {

@@ -1,4 +1,4 @@
-//! Reading one JSON-RPC message, or the error that answers it.
+//! JSON-RPC messages as bytes, and the errors that answer bad ones.
 
 use regex::bytes::Regex;
 use rmcp::ErrorData;
@@ -45,6 +45,11 @@ pub fn parse(bytes: &[u8]) -> Result<ClientJsonRpcMessage, Value> {
     })
 }
 
+/// Escaping text is most of the time of a large reply, and sonic-rs does it several times faster.
+pub fn encode(message: &impl serde::Serialize) -> Vec<u8> {
+    sonic_rs::to_vec(message).expect("a message is plain data")
+}
+
 /// `start` and `end` are what was kept of the message.
 pub fn too_large(limit: usize, start: &[u8], end: &[u8]) -> Value {
     let message = format!(
@@ -79,6 +84,18 @@ mod tests {
             .to_string();
         let general: ClientJsonRpcMessage = serde_json::from_str(&line).unwrap();
         assert_eq!(json!(parse(line.as_bytes()).unwrap()), json!(general));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_text_survives_encoding(text in "(?s)[\\x00-\\x7f]{0,70}.{0,70}", number in -1e300..1e300) {
+            let message = json!({"text": text, "number": number});
+            let line = encode(&message);
+            proptest::prop_assert!(!line.contains(&b'\n'));
+            proptest::prop_assert_eq!(serde_json::from_slice::<Value>(&line).unwrap(), message);
+        }
     }
 
     #[test]

@@ -207,6 +207,20 @@ impl Request {
         text.seek(SeekFrom::Start(from.byte))?;
         text.take(wanted).read_to_end(&mut bytes)?;
 
+        // The usual case needs no copy.
+        if is_last
+            && !self.line_numbers
+            && bytes.len() <= reply.room
+            && from.lines_left > bytes.len() as u64
+        {
+            match String::from_utf8(bytes) {
+                Ok(whole) => {
+                    reply.say(whole);
+                    return Ok(None);
+                }
+                Err(error) => bytes = error.into_bytes(),
+            }
+        }
         let render = |kept: usize| {
             page::render(
                 &bytes,

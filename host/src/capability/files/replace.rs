@@ -14,7 +14,9 @@ use std::path::Path;
 pub fn replace(files: &Files, locked: &LockedFile, contents: &[u8]) -> Result<(), FileError> {
     let mut current = locked.file();
     if let Some(new) = write_over(files, locked.path(), current.as_ref(), Cursor::new(contents))? {
-        *current = Some(new);
+        // Closing the old file frees its blocks, which the reply need not wait for.
+        let old = current.replace(new);
+        tokio::task::spawn_blocking(|| drop(old));
     }
     Ok(())
 }

@@ -43,8 +43,7 @@ impl rmcp::transport::Transport<RoleServer> for Channels {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Self::Error>> + Send + 'static {
-        let json = serde_json::to_vec(&message).expect("a message is plain data");
-        let (replies, event) = (self.replies.clone(), event("message", &json));
+        let (replies, event) = (self.replies.clone(), event("message", &wire::encode(&message)));
         async move { replies.send(event).await }
     }
 
@@ -94,11 +93,12 @@ pub async fn open(
     let session = Session { owner: caller.clone(), requests, replies: to_client.downgrade() };
     daemon.sse.0.lock().insert(id.clone(), session);
     let handler = Handler::new(daemon.dispatcher.clone(), Some(caller.clone()));
-    let session = rmcp::service::serve_server_with_ct(
+    // Boxed, so that the handshake's 32 KB are freed when it is over.
+    let session = Box::pin(rmcp::service::serve_server_with_ct(
         handler,
         Channels { requests: from_client, replies: to_client },
         cancel.clone(),
-    );
+    ));
     tokio::spawn(async move { session.await.ok()?.waiting().await.ok() });
 
     // Relative, so that it resolves under whatever prefix a proxy has put in front.

@@ -10,6 +10,7 @@ use crate::transport::handler::Handler;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
 use http::header::{CONTENT_TYPE, HeaderMap};
 use http::{Method, StatusCode};
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::session::{SessionId, SessionManager};
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::OwnedSemaphorePermit;
@@ -26,8 +27,8 @@ use tokio_util::sync::CancellationToken;
 
 /// Many clients exit without closing their session. One that is unused for this long gives way.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
-/// How long a finished reply is kept in case its client resumes. rmcp's minute is a lot under load.
-const RESUMABLE_FOR: Duration = Duration::from_secs(5);
+/// rmcp keeps each reply for a minute, in case its client resumes. Under load that is gigabytes.
+const SENT_REPLIES_KEPT: usize = 16;
 
 pub struct Endpoint {
     service: StreamableHttpService<Handler, LocalSessionManager>,
@@ -40,6 +41,8 @@ struct Owner {
     /// Each open response holds a clone.
     end: Arc<SessionEnd>,
     last_used: Instant,
+    /// rmcp's numbers for the streams that were written to their end, oldest first.
+    sent: VecDeque<u64>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -53,7 +56,7 @@ impl Endpoint {
     pub fn new(settings: &Server, dispatcher: Arc<Dispatcher>, abort: CancellationToken) -> Self {
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(settings.limits.session_idle);
-        sessions.session_config.completed_cache_ttl = RESUMABLE_FOR;
+
         let sessions = Arc::new(sessions);
         // Host, Origin and keep-alives are handled for all routes alike.
         let config = StreamableHttpServerConfig::default()
@@ -93,6 +96,17 @@ impl Endpoint {
         let owner = owners.get_mut(id).filter(|owner| owner.caller.id == caller.id)?;
         owner.last_used = Instant::now();
         Some(owner.end.clone())
+    }
+
+    async fn note_sent(&self, id: &SessionId, stream: u64) -> Option<()> {
+        let oldest = {
+            let mut owners = self.owners.lock();
+            let sent = &mut owners.get_mut(id)?.sent;
+            sent.push_back(stream);
+            (sent.len() > SENT_REPLIES_KEPT).then(|| sent.pop_front())??
+        };
+        let session = self.sessions.sessions.read().await.get(id)?.clone();
+        session.close_request_wise_channel(oldest).await.ok()
     }
 
     /// Closes the sessions of revoked callers, and forgets those that have timed out.
@@ -165,6 +179,7 @@ pub async fn handle(
                     caller: caller.clone(),
                     end: Arc::default(),
                     last_used: Instant::now(),
+                    sent: VecDeque::new(),
                     _place,
                 };
                 endpoint.owners.lock().insert(id, owner);
@@ -175,8 +190,8 @@ pub async fn handle(
             }
         }
     }
-    if let Some(id) = session.filter(|_| is_delete && response.status().is_success()) {
-        endpoint.owners.lock().remove(&id);
+    if let Some(id) = session.as_ref().filter(|_| is_delete && response.status().is_success()) {
+        endpoint.owners.lock().remove(id);
         // rmcp says 202, of which the Python client warns.
         return Ok(StatusCode::OK.into_response());
     }
@@ -184,12 +199,33 @@ pub async fn handle(
         return Ok(response);
     }
     let id = response.headers().get("mcp-session-id").cloned();
-    let events = events(response).inspect(move |_| {
-        let _held = &end;
-    });
+    let events = session_events(daemon.clone(), session.zip(end), events(response).boxed());
     let mut stream = daemon.event_stream(events, caller);
     stream.headers_mut().extend(id.map(|id| (http::HeaderName::from_static("mcp-session-id"), id)));
     Ok(stream)
+}
+
+/// Keeps the session in use while the events last, and notes when they have all been sent.
+fn session_events(
+    daemon: Arc<Daemon>,
+    session: Option<(SessionId, Arc<SessionEnd>)>,
+    events: BoxStream<'static, Bytes>,
+) -> impl Stream<Item = Bytes> + Send {
+    futures::stream::unfold((daemon, session, events, None), async |state| {
+        let (daemon, session, mut events, number) = state;
+        let Some(event) = events.next().await else {
+            daemon.streamable.note_sent(&session?.0, number?).await;
+            return None;
+        };
+        let number = number.or_else(|| stream_number(&event));
+        Some((event, (daemon, session, events, number)))
+    })
+}
+
+/// rmcp's event ids are `POSITION/STREAM`.
+fn stream_number(event: &[u8]) -> Option<u64> {
+    let id = str::from_utf8(event).ok()?.lines().find_map(|line| line.strip_prefix("id:"))?;
+    id.split_once('/')?.1.parse().ok()
 }
 
 /// A response as events, whether it was a stream or one JSON message.
