@@ -73,7 +73,7 @@ def fairness(work):
                 expect(words in (text := client.call(*call)), text)
 
     with home.daemon() as (port, _), ThreadPoolExecutor() as pool:
-        busy = [pool.submit(keep_busy, *pair) for pair in zip(others, loads)]
+        busy = [pool.submit(keep_busy, *pair) for pair in zip(others, loads, strict=True)]
         try:
             for name, kind in PROTOCOLS.items():
                 with kind(port, token) as client:
@@ -103,7 +103,7 @@ def auth(work):
             wrk(bare, bare_port, (Stateless(bare_port) for _ in tokens)),
         ]
         rounds = [[measure(1, 1)[1] for measure in measures] for _ in range(amount(10, 2))]
-    on, off = map(statistics.median, zip(*rounds[1:]))
+    on, off = map(statistics.median, zip(*rounds[1:], strict=True))
     yield "A read with neither auth nor audit", figure(off, " ms"), "", ""
     yield "A read with both, and 10,000 tokens", figure(on, " ms"), "", ""
     yield under("Cost of auth and audit", 100 * (on / off - 1), 10, "%")

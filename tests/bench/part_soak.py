@@ -180,7 +180,9 @@ def run():
 
     # Each idle helper has a few descriptors and two processes, and their number comes and goes.
     limits = before[0] + 4 * MOST_HELPERS, 2 * MOST_HELPERS, before[2] * 1.2 + 10
-    measures = list(zip(["Descriptors", "Child processes", "RSS (MB)"], before, after, limits))
+    measures = list(
+        zip(["Descriptors", "Child processes", "RSS (MB)"], before, after, limits, strict=True)
+    )
     rows = [[name, *map(figure, rest), verdict(rest[1] <= rest[2])] for name, *rest in measures]
     table("Soak", ["Held", "After the warm-up", "At the end", "At most", "Result"], rows)
     counts = {what: total(users, what) for what in ("calls", "cancelled", "dropped")}

@@ -31,7 +31,7 @@ def first_start(work):
 
 def first_rows(work):
     runs = [first_start(work) for _ in range(amount(5, 1))]
-    handshake, listed, called = map(statistics.median, zip(*runs))
+    handshake, listed, called = map(statistics.median, zip(*runs, strict=True))
     return [
         under("First start: handshake", handshake, 100, " ms"),
         under("First start: tool list", listed, 500, " ms"),

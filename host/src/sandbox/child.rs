@@ -113,7 +113,8 @@ impl Pool {
         if !launch.has_terminal && self.idle.lock().is_empty() {
             tokio::spawn(self.clone().fill());
         }
-        let signals = Signals(Arc::new(Mutex::new(Some((helper.clone(), false)))));
+        let signals =
+            Signals(Arc::new(Mutex::new(Some(Reach { helper: helper.clone(), was_used: false }))));
         Ok(Child {
             helper: Some(helper),
             pool: Arc::downgrade(self),
@@ -123,9 +124,14 @@ impl Pool {
     }
 }
 
-/// Reaches a command's whole tree, until that has ended. The flag says that it was used.
+/// Reaches a command's whole tree, until that has ended.
 #[derive(Clone)]
-pub struct Signals(Arc<Mutex<Option<(Arc<Helper>, bool)>>>);
+pub struct Signals(Arc<Mutex<Option<Reach>>>);
+
+struct Reach {
+    helper: Arc<Helper>,
+    was_used: bool,
+}
 
 impl Signals {
     pub fn send(&self, signal: Signal) {
@@ -138,7 +144,7 @@ impl Signals {
     }
 
     fn order(&self, order: &Order) {
-        if let Some((helper, was_used)) = &mut *self.0.lock() {
+        if let Some(Reach { helper, was_used }) = &mut *self.0.lock() {
             *was_used = true;
             helper.order(order);
         }
@@ -210,7 +216,7 @@ impl Child {
 
     fn release(&mut self) {
         // An order still on its way would hit the helper's next command.
-        let is_clean = self.signals.0.lock().take().is_some_and(|(_, was_used)| !was_used);
+        let is_clean = self.signals.0.lock().take().is_some_and(|reach| !reach.was_used);
         if let (Some(helper), Some(pool), true) =
             (self.helper.take(), self.pool.upgrade(), is_clean)
         {

@@ -18,7 +18,7 @@ fn store_value(
     if key.is_empty() {
         bail!("key is empty");
     }
-    store::set(&key, value.get())?;
+    store::set(&key, value.text())?;
     Ok(format!("Stored {key}"))
 }
 

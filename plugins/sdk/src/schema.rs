@@ -54,7 +54,15 @@ pub trait Schema {
 }
 
 /// An argument that takes any JSON value, kept as text.
-pub type AnyJson = Box<RawValue>;
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+pub struct AnyJson(Box<RawValue>);
+
+impl AnyJson {
+    pub fn text(&self) -> &str {
+        self.0.get()
+    }
+}
 
 macro_rules! schemas {
     ($($($ty:ty),+ => $members:literal;)+) => {

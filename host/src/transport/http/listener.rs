@@ -112,7 +112,7 @@ impl Listeners {
                 tokio::spawn(async move { drop((serve.await, place)) });
             }
         };
-        futures::future::join_all(self.sockets.iter().map(|socket| accept(socket))).await;
+        futures::future::join_all(self.sockets.iter().map(accept)).await;
     }
 }
 
