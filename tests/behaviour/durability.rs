@@ -96,7 +96,10 @@ fn a_write_that_runs_out_of_room_loses_nothing() {
     }
     assert_eq!(client.ok("listDirectory", json!({})), "linked\nother\nplain\n");
     client.ok("storeValue", json!({"key": "k", "value": "old"}));
-    has(client.err("storeValue", json!({"key": "k", "value": large})), "store.db");
+    has(
+        client.err("storeValue", json!({"key": "k", "value": large})),
+        "store.db (is its disk full?)",
+    );
     assert_eq!(client.ok("getValue", json!({"key": "k"})), "old");
 }
 

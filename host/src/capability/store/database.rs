@@ -3,7 +3,7 @@
 use super::search::searchable_text;
 use crate::config::ownership::create_private_folder;
 use crate::grants::paths::Stamp;
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior, params,
@@ -60,7 +60,13 @@ impl Database {
     }
 
     fn named<T>(&self, result: Result<T>) -> Result<T> {
-        result.with_context(|| format!("the store {}", self.path.display()))
+        result.map_err(|error| {
+            // SQLite says only "disk I/O error" when it has no room for its index of the log.
+            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+            let hint =
+                if code == Some(ErrorCode::SystemIoFailure) { " (is its disk full?)" } else { "" };
+            error.context(format!("the store {}{hint}", self.path.display()))
+        })
     }
 
     fn identity(&self) -> Option<(u64, u64)> {
