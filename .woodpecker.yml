@@ -10,7 +10,7 @@ steps:
 
   - name: checks
     image: rust:1.95-bookworm
-    # Docker's default seccomp profile keeps the sandbox's helper from pidfd_getfd.
+    # The tests need namespaces and pidfd_getfd, which Docker's default seccomp profile refuses.
     privileged: true
     commands:
       - export PATH="$PATH:$PWD/target/node/bin"

@@ -94,8 +94,11 @@ impl Files {
         match grants.folder_of(real) {
             None => {
                 let toml = grants.toml_for_path(real, access);
-                let others =
-                    if grants.folders.is_empty() { "; none is granted (see --allow)" } else { "" };
+                let others = if grants.folders.is_empty() {
+                    "; none is granted (--allow DIR is for fs, git and the shell)"
+                } else {
+                    ""
+                };
                 denied(&format!("is outside the granted folders{others}. {toml}"))
             }
             Some(_) if access == Access::Write && self.read_only => {

@@ -29,6 +29,10 @@ pub fn sandbox_level() -> u32 {
 /// For `check`: what is guarded, and by what.
 pub fn enforcement(level: u32) -> Vec<(&'static str, &'static str)> {
     let from = |least, otherwise| if level >= least { "Landlock" } else { otherwise };
+    let sockets = match super::seccomp::can_take_sockets() {
+        true => "the helper; abstract and datagram ones are refused",
+        false => "seccomp, which refuses them all, since pidfd_getfd is not allowed here",
+    };
     vec![
         ("reading, writing and running files", "Landlock"),
         (
@@ -39,7 +43,7 @@ pub fn enforcement(level: u32) -> Vec<(&'static str, &'static str)> {
         ("modes, owners, times, attributes", "the helper, through seccomp"),
         ("tracing, /proc/PID/environ", "Landlock"),
         ("signals", from(SIGNALS, "the helper, through seccomp")),
-        ("Unix sockets", from(NAMED_SOCKETS, "the helper; abstract and datagram ones are refused")),
+        ("Unix sockets", from(NAMED_SOCKETS, sockets)),
         ("network = false, io_uring, keyrings", "seccomp"),
         ("seeing that a path exists", "NOT enforced"),
         ("others' command lines, System V IPC", "NOT enforced"),

@@ -74,11 +74,15 @@ fn missing(policy: &Policy) -> Calls {
 }
 
 /// The helper connects for a command with a copy of its socket, which Docker does not let it take.
-fn vets_connections(policy: &Policy) -> bool {
+pub fn can_take_sockets() -> bool {
     use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
     let take =
         || pidfd_getfd(pidfd_open(getpid(), PidfdFlags::empty())?, 0, PidfdGetfdFlags::empty());
-    policy.level < NAMED_SOCKETS && take().is_ok()
+    take().is_ok()
+}
+
+fn vets_connections(policy: &Policy) -> bool {
+    policy.level < NAMED_SOCKETS && can_take_sockets()
 }
 
 fn refused(policy: &Policy) -> Calls {
