@@ -162,12 +162,12 @@ impl World {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.environment).current_dir(self.path(""));
         if let Some(user) = self.user {
-            let mut chown = Command::new("chown");
-            chown
-                .args(["-hR", &format!("{user}:{user}")])
-                .args(["home", "box", "out", "tmp"])
-                .current_dir(&self.top);
-            assert!(chown.status().unwrap().success());
+            let owner = format!("{user}:{user}");
+            // Not inside `tmp`, where an earlier server's helper may still be deleting its folder.
+            for arguments in [&["-hR", &owner, "home", "box", "out"][..], &[&owner, "tmp"]] {
+                let mut chown = Command::new("chown");
+                assert!(chown.args(arguments).current_dir(&self.top).status().unwrap().success());
+            }
             command.uid(user).gid(user);
         }
         command
