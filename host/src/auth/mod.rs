@@ -146,9 +146,10 @@ impl Authenticator {
         self.refresh();
         let now = std::time::SystemTime::now();
         let mut known = self.known.lock();
-        if let (stamp, Some(tokens)) =
-            (known.stamp, known.has_failed.then(|| self.file.read().ok()).flatten())
+        if known.has_failed
+            && let Ok(tokens) = self.file.read()
         {
+            let stamp = known.stamp;
             self.adopt(&mut known, stamp, Some(tokens));
         }
         let expired = known

@@ -59,9 +59,13 @@ impl Command {
     }
 }
 
+fn read_text(file: &Path) -> std::io::Result<String> {
+    Ok(std::fs::read_to_string(file)?.trim_start_matches('\u{FEFF}').to_owned())
+}
+
 fn import(database: &Database, file: &Path, overwrite: bool) -> Result<()> {
-    let text = std::fs::read_to_string(file)?;
-    let Members(members) = serde_json::from_str(text.trim_start_matches('\u{FEFF}'))?;
+    let text = read_text(file)?;
+    let Members(members) = serde_json::from_str(&text)?;
     database.write(SPACE, |batch| {
         for (key, value) in &members {
             let value = compact(value.get());
@@ -93,8 +97,7 @@ fn compact(json: &str) -> String {
 fn is_covered(file: &Path, database: &Database) -> bool {
     let is_stored =
         |(key, _): &(String, _)| database.get(SPACE, key).is_ok_and(|found| found.is_some());
-    let text = std::fs::read_to_string(file);
-    match text.as_deref().map(|text| text.trim_start_matches('\u{FEFF}')) {
+    match read_text(file).as_deref() {
         Ok("") => true,
         Ok(text) => {
             serde_json::from_str(text).is_ok_and(|Members(members)| members.iter().all(is_stored))

@@ -86,11 +86,11 @@ impl Exchange {
         let request = self.context.extensions.get::<http::request::Parts>();
         let session = request.and_then(|request| request.extensions.get::<SessionEnd>());
         let session = session.map_or(&self.context.ct, |session| &session.0);
+        let cancelled = self.context.ct.run_until_cancelled(session.cancelled());
         tokio::select! {
             biased;
             result = work => result,
-            () = session.cancelled() => Err(RequestError::Failed("The call was cancelled.".to_owned())),
-            () = self.context.ct.cancelled() => Err(RequestError::Failed("The call was cancelled.".to_owned())),
+            _ = cancelled => Err(RequestError::Failed("The call was cancelled.".to_owned())),
             () = self.caller.revoked.cancelled() => Err(RequestError::Failed("The token was revoked.".to_owned())),
         }
     }

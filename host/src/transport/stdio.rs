@@ -178,7 +178,9 @@ impl rmcp::transport::Transport<RoleServer> for Stdio {
         match &message {
             JsonRpcMessage::Response(response) => drop(self.unanswered.remove(&response.id)),
             JsonRpcMessage::Error(error) => {
-                self.unanswered.retain(|id| Some(id) != error.id.as_ref())
+                if let Some(id) = &error.id {
+                    self.unanswered.remove(id);
+                }
             }
             JsonRpcMessage::Request(request) => self.open_questions.push(request.id.clone()),
             JsonRpcMessage::Notification(_) => {}
