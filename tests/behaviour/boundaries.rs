@@ -11,10 +11,14 @@ fn world(more: &str) -> World {
     world
 }
 
+/// Unlike `World::text`, this leaves `..` for the server to resolve.
+fn absolute(world: &World, path: &str) -> String {
+    if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", world.text("")) }
+}
+
 #[track_caller]
 fn cannot_read(world: &World, client: &mut Client, path: &str) {
-    let absolute =
-        if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", world.text("")) };
+    let absolute = absolute(world, path);
     for reply in [
         client.call("readFile", json!({"path": path})),
         client.call("searchFiles", json!({"pattern": ".", "path": path})),
@@ -29,8 +33,7 @@ fn cannot_read(world: &World, client: &mut Client, path: &str) {
 
 #[track_caller]
 fn cannot_write(world: &World, client: &mut Client, path: &str) {
-    let absolute =
-        if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", world.text("")) };
+    let absolute = absolute(world, path);
     let before = fs::read(&absolute).ok();
     let source = world.write("source", "x").text("source");
     for reply in [

@@ -55,8 +55,7 @@ fn what_connect_prints_starts_a_server_for_this_folder() {
         assert_eq!(entry["args"], json!(["--stdio", "--allow", world.text("")]));
         let mut command = world.program(entry["command"].as_str().unwrap());
         command.current_dir("/").args(["--allow", &world.text("")]);
-        let mut client = Client::spawn(command);
-        client.handshake("2025-11-25", json!({}));
+        let mut client = Client::connect(command);
         assert_eq!(client.ok("readFile", json!({"path": "f"})), "text");
     }
     assert!(

@@ -304,8 +304,7 @@ fn a_command_cannot_widen_the_default_grant_by_removing_git() {
         .sh("git init -q; git init -q ../out; mv ../box ../out/inner; mkdir ../box");
     let mut command = world.command(&[]);
     command.current_dir(world.path("../out/inner"));
-    let mut client = Client::spawn(command);
-    client.handshake("2025-11-25", json!({}));
+    let mut client = Client::connect(command);
     client.shell("mv .git gone").ok();
     world.config("[shell]\nenv = { A = \"1\" }");
     client.incoming("notifications/tools/list_changed");

@@ -84,8 +84,7 @@ fn a_write_that_runs_out_of_room_loses_nothing() {
     ["listDirectory", "searchValues"].iter().for_each(|tool| _ = world.run(&["call", tool]));
     let mut command = world.program("prlimit");
     command.args(["--fsize=200000", env!("CARGO_BIN_EXE_combined-mcp")]);
-    let mut client = Client::spawn(command);
-    client.handshake("2025-11-25", json!({}));
+    let mut client = Client::connect(command);
     let large = "x".repeat(400_000);
     for (path, append) in [("plain", false), ("plain", true), ("linked", false)] {
         has(
@@ -108,8 +107,7 @@ fn the_tools_work_in_a_capped_address_space() {
     let world = World::new();
     let mut command = world.repository().program("prlimit");
     command.args(["--as=2000000000", env!("CARGO_BIN_EXE_combined-mcp")]);
-    let mut client = Client::spawn(command);
-    client.handshake("2025-11-25", json!({}));
+    let mut client = Client::connect(command);
     let ids: Vec<_> = (0..200)
         .map(|n| client.start("writeFile", json!({"path": format!("f{n}"), "content": "tok"})))
         .collect();

@@ -92,8 +92,7 @@ fn without_tokens_a_proxy_a_command_and_a_plugin_are_strangers() {
     for level in ["4", "99"] {
         let mut command = world.command(&[]);
         command.env("MCP_LANDLOCK_ABI", level);
-        let mut other = Client::spawn(command);
-        other.handshake("2025-11-25", json!({}));
+        let mut other = Client::connect(command);
         has(other.shell(&get).ok(), "401");
         has(
             other

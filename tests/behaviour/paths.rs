@@ -70,8 +70,7 @@ fn home_and_above_are_never_granted_by_default() {
     for folder in [world.path("../home"), world.top.clone(), "/".into()] {
         let mut command = world.command(&[]);
         command.current_dir(folder);
-        let mut client = Client::spawn(command);
-        client.handshake("2025-11-25", json!({}));
+        let mut client = Client::connect(command);
         has(client.err("readFile", json!({"path": "~/f"})), "--allow");
         has(client.err("listDirectory", json!({})), "allowed_dirs");
         has(client.shell("echo hi").err(), "no folder is granted");

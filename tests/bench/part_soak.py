@@ -152,7 +152,7 @@ def phase(users, calls, reload):
 
 
 def holdings(pid):
-    # Long enough for abandoned calls to end, and for replies kept for resuming to expire.
+    # Long enough for abandoned calls to end.
     time.sleep(7)
     return len(os.listdir(f"/proc/{pid}/fd")), len(family(pid)) - 1, megabytes(pid)
 

@@ -3,7 +3,7 @@
 use super::PATIENCE;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
-use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
@@ -94,6 +94,12 @@ impl Client {
             unread: VecDeque::new(),
             last_id: 0,
         }
+    }
+
+    pub fn connect(command: Command) -> Self {
+        let mut client = Self::spawn(command);
+        client.handshake("2025-11-25", json!({}));
+        client
     }
 
     pub fn handshake(&mut self, version: &str, capabilities: Value) -> Value {
@@ -229,9 +235,7 @@ impl Client {
     }
 
     pub fn log(&mut self) -> String {
-        let mut text = String::new();
-        self.stderr.rewind().and_then(|()| self.stderr.read_to_string(&mut text)).unwrap();
-        text
+        super::daemon::read_log(&self.stderr)
     }
 
     #[track_caller]

@@ -12,6 +12,10 @@ pub fn log_file() -> (File, File) {
     (File::options().append(true).open(file.path()).unwrap(), file.reopen().unwrap())
 }
 
+pub fn read_log(mut file: &File) -> String {
+    file.rewind().and_then(|()| std::io::read_to_string(file)).unwrap()
+}
+
 pub struct Daemon {
     pub process: Child,
     pub url: String,
@@ -62,9 +66,7 @@ impl Daemon {
     }
 
     pub fn log(&mut self) -> String {
-        let mut text = String::new();
-        self.output.rewind().and_then(|()| self.output.read_to_string(&mut text)).unwrap();
-        text
+        read_log(&self.output)
     }
 
     pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Response {

@@ -222,9 +222,7 @@ impl World {
     }
 
     pub fn client_with(&self, flags: &[&str]) -> Client {
-        let mut client = Client::spawn(self.command(flags));
-        client.handshake("2025-11-25", serde_json::json!({}));
-        client
+        Client::connect(self.command(flags))
     }
 
     pub fn daemon(&self) -> Daemon {
