@@ -107,6 +107,9 @@ pub struct Client {
     pub capabilities: ClientCapabilities,
     pub notices: Option<mpsc::Sender<Notice>>,
     pub backpressure: Arc<Backpressure>,
+    pub session_end: CancellationToken,
+    /// Set if every round of a call belongs to one request, as before 2026.
+    pub request_end: Option<CancellationToken>,
 }
 
 impl Client {
@@ -118,6 +121,8 @@ impl Client {
             capabilities: ClientCapabilities::default(),
             notices: None,
             backpressure: Arc::default(),
+            session_end: CancellationToken::new(),
+            request_end: None,
         }
     }
 
@@ -128,9 +133,10 @@ impl Client {
     }
 }
 
+#[derive(Clone, PartialEq)]
 pub enum Notice {
     Progress { done: f64, total: Option<f64>, message: Option<String> },
-    Log { level: LoggingLevel, logger: String, message: String },
+    Log { level: LoggingLevel, logger: String, data: serde_json::Value },
 }
 
 /// The client's answers to a request for input, and the state that went with it.

@@ -4,7 +4,7 @@ use crate::call::Call;
 use crate::denial::Denial;
 use crate::grants::Grants;
 use futures::future::BoxFuture;
-use rmcp::model::{ContentBlock, JsonObject, PromptMessage, ResourceContents};
+use rmcp::model::{CompletionInfo, ContentBlock, GetPromptResult, JsonObject, ResourceContents};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -31,8 +31,8 @@ pub trait Family: Send + Sync {
         _name: &'a str,
         _arguments: JsonObject,
         _: &'a Arc<Call>,
-    ) -> Answer<'a, Vec<PromptMessage>> {
-        Box::pin(async { Ok(Vec::new()) })
+    ) -> Answer<'a, GetPromptResult> {
+        Box::pin(async { Ok(GetPromptResult::new(Vec::new())) })
     }
 
     /// File access may block for long there, which an async worker must not.
@@ -57,8 +57,12 @@ pub trait Family: Send + Sync {
         Box::pin(async { Ok(Vec::new()) })
     }
 
-    fn complete<'a>(&'a self, _request: Completion, _: &'a Arc<Call>) -> Answer<'a, Vec<String>> {
-        Box::pin(async { Ok(Vec::new()) })
+    fn complete<'a>(
+        &'a self,
+        _request: Completion,
+        _: &'a Arc<Call>,
+    ) -> Answer<'a, CompletionInfo> {
+        Box::pin(async { Ok(all_completions(Vec::new())) })
     }
 }
 
@@ -110,10 +114,19 @@ pub enum PathUse {
 }
 
 pub struct Completion {
+    /// Otherwise `target` is a resource template.
+    pub is_prompt: bool,
     pub target: String,
     pub argument: String,
     pub value: String,
     pub filled: Value,
+}
+
+pub fn all_completions(values: Vec<String>) -> CompletionInfo {
+    let mut found = CompletionInfo::default();
+    (found.total, found.has_more) = (values.len().try_into().ok(), Some(false));
+    found.values = values;
+    found
 }
 
 #[derive(Default)]

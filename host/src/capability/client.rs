@@ -88,7 +88,7 @@ impl client::Host for ClientCapability {
         self.context
             .call
             .client
-            .tell(Notice::Log { level, logger, message: bounded(message) })
+            .tell(Notice::Log { level, logger, data: bounded(message).into() })
             .await;
     }
 

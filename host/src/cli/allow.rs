@@ -1,8 +1,8 @@
 //! `allow`: adding a grant to the config, or taking one out.
 
 use super::say;
-use crate::config::edit::{self, default_item, item_at, table_at, table_path};
-use crate::config::{Config, Flags, KeyKind, SHELL, keys_of};
+use crate::config::edit::{self, default_item, item_at, server_table_path, table_at, table_path};
+use crate::config::{Config, Flags, KeyKind, SERVER_KEYS, SHELL, keys_of};
 use crate::denial::path_argument;
 use crate::paths;
 use crate::project::Project;
@@ -35,7 +35,7 @@ pub struct Options {
     /// Take the grant out instead
     #[arg(long)]
     remove: bool,
-    /// fs, git, shell, web, memory or a plugin's name
+    /// fs, git, shell, web, memory, or the name of a plugin or a hosted server
     family: String,
     /// A key of its table, such as read, write, hosts, run, sockets or store
     key: String,
@@ -48,6 +48,7 @@ struct Target<'a> {
     config: &'a Config,
     section: Option<String>,
     family: &'a str,
+    is_server: bool,
     key: &'a str,
     kind: KeyKind,
 }
@@ -63,8 +64,16 @@ impl Options {
         }
         self.check_family(&config)?;
         let (family, key) = (&self.family, &self.key);
-        let kind = kind_of(family, key)?;
-        let target = Target { section: self.section(&config)?, config: &config, family, key, kind };
+        let is_server = config.grantee(family).is_server;
+        let kind = kind_of(family, is_server, key)?;
+        let target = Target {
+            section: self.section(&config)?,
+            config: &config,
+            family,
+            is_server,
+            key,
+            kind,
+        };
         let values = self.values.iter().map(|value| target.as_written(value));
         let values = values.collect::<Result<Vec<_>>>()?;
         if kind == KeyKind::Single && values.len() > 1 {
@@ -107,7 +116,9 @@ impl Options {
     fn check_family(&self, config: &Config) -> Result<()> {
         let files = plugin_files(&config.locations.plugins);
         let mut known: Vec<&str> = BUILT_IN_NAMES.into_iter().chain([SHELL]).collect();
-        for name in files.keys().chain(config.configured_plugins()) {
+        for name in
+            files.keys().chain(config.configured_plugins()).chain(config.configured_servers())
+        {
             if !known.contains(&name.as_str()) {
                 known.push(name);
             }
@@ -137,18 +148,27 @@ impl Options {
     }
 }
 
-fn kind_of(family: &str, key: &str) -> Result<KeyKind> {
-    if let Some((_, kind)) = keys_of(family).find(|(name, _)| *name == key) {
-        return Ok(kind);
+fn kind_of(family: &str, is_server: bool, key: &str) -> Result<KeyKind> {
+    let keys = if is_server { SERVER_KEYS.to_vec() } else { keys_of(family).collect() };
+    if let Some((_, kind)) = keys.iter().find(|(name, _)| *name == key) {
+        return Ok(*kind);
     }
-    let names: Vec<_> = keys_of(family).map(|(name, _)| name).collect();
+    let names: Vec<_> = keys.iter().map(|(name, _)| *name).collect();
     let hint = suggestion(key, names.iter().copied());
     bail!("{family} has no key {key:?}.{hint} Its keys are: {}", names.join(", "))
 }
 
 impl Target<'_> {
     fn path(&self) -> Vec<&str> {
-        table_path(self.section.as_deref(), self.family)
+        self.path_in(self.section.as_deref())
+    }
+
+    fn path_in<'s>(&'s self, section: Option<&'s str>) -> Vec<&'s str> {
+        if self.is_server {
+            server_table_path(section, self.family)
+        } else {
+            table_path(section, self.family)
+        }
     }
 
     /// A value as the config must hold it. There, a relative path would start somewhere else.
@@ -186,7 +206,7 @@ impl Target<'_> {
                 if replaces.and_then(Item::as_bool) != Some(true) {
                     return Array::new();
                 }
-                let general = item_at(document, &table_path(None, self.family));
+                let general = item_at(document, &self.path_in(None));
                 general.and_then(|table| table.get(self.key)).cloned().or(default)
             }
         };

@@ -62,6 +62,12 @@ pub fn table_path<'a>(section: Option<&'a str>, family: &'a str) -> Vec<&'a str>
     path
 }
 
+/// The same for a hosted server.
+pub fn server_table_path<'a>(section: Option<&'a str>, name: &'a str) -> Vec<&'a str> {
+    let section = section.into_iter().flat_map(|section| ["projects", section]);
+    section.chain(["servers", name]).collect()
+}
+
 pub fn item_at<'a>(document: &'a DocumentMut, path: &[&str]) -> Option<&'a Item> {
     path.iter().try_fold(document.as_item(), |item, key| item.get(key))
 }

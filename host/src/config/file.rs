@@ -1,5 +1,6 @@
 //! The config file, as it is written.
 
+use super::hosted::server_tables;
 use super::ownership;
 use super::server::{OAuth, Server};
 use super::table::{SHELL, Table, shell_table};
@@ -23,6 +24,8 @@ pub struct File {
     pub plugins: BTreeMap<String, Table>,
     #[serde(deserialize_with = "shell_table")]
     pub shell: Table,
+    #[serde(deserialize_with = "server_tables")]
+    pub servers: BTreeMap<String, Table>,
     /// By the project's path, as it is written.
     pub projects: BTreeMap<String, Section>,
     pub server: Server,
@@ -40,17 +43,27 @@ pub struct Section {
     pub plugins: BTreeMap<String, Table>,
     #[serde(deserialize_with = "shell_table")]
     pub shell: Table,
+    #[serde(deserialize_with = "server_tables")]
+    pub servers: BTreeMap<String, Table>,
 }
 
 impl Section {
     pub(super) fn table(&self, family: &str) -> Option<&Table> {
-        if family == SHELL { Some(&self.shell) } else { self.plugins.get(family) }
+        if family == SHELL {
+            Some(&self.shell)
+        } else {
+            self.plugins.get(family).or(self.servers.get(family))
+        }
     }
 }
 
 impl File {
     pub(super) fn table(&self, family: &str) -> Option<&Table> {
-        if family == SHELL { Some(&self.shell) } else { self.plugins.get(family) }
+        if family == SHELL {
+            Some(&self.shell)
+        } else {
+            self.plugins.get(family).or(self.servers.get(family))
+        }
     }
 
     /// None if there is no file.
@@ -84,6 +97,7 @@ impl File {
                 bail!("the name in [projects.{path:?}] is empty");
             }
         }
+        file.check_server_names()?;
         Ok(file)
     }
 }

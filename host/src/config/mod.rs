@@ -3,6 +3,7 @@
 pub mod edit;
 mod file;
 mod flags;
+mod hosted;
 mod layers;
 mod locations;
 pub mod ownership;
@@ -13,6 +14,7 @@ mod units;
 
 pub use file::{File, Section};
 pub use flags::Flags;
+pub use hosted::{SERVER_KEYS, check_server_name};
 pub use layers::{Layers, Source};
 pub use locations::Locations;
 pub use server::{Limits, OAuth, Server, Tls};
@@ -212,6 +214,12 @@ impl Config {
         self.file.plugins.keys().chain(in_sections)
     }
 
+    /// The same for hosted servers. A name comes once for each of its tables.
+    pub fn configured_servers(&self) -> impl Iterator<Item = &String> {
+        let in_sections = self.sections().flat_map(|(_, section)| section.servers.keys());
+        self.file.servers.keys().chain(in_sections)
+    }
+
     /// The patterns that bind every family.
     pub fn deny(&self) -> Vec<(&DenyGlob, Source)> {
         let mut all: Vec<_> = self.file.deny.iter().map(|glob| (glob, Source::TopLevel)).collect();
@@ -238,6 +246,7 @@ impl Config {
     pub fn grantee(&self, family: &str) -> Grantee {
         Grantee {
             family: family.to_owned(),
+            is_server: self.configured_servers().any(|name| name == family),
             project: self.project.as_ref().map(|project| project.main.clone()),
             flags: self.locations.unusual_flags(),
         }

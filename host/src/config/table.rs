@@ -15,6 +15,8 @@ pub const SHELL: &str = "shell";
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Table {
+    #[serde(skip)]
+    pub hosted: super::hosted::HostedKeys,
     pub enabled: Option<bool>,
     pub read: Option<Vec<PathBuf>>,
     pub write: Option<Vec<PathBuf>>,

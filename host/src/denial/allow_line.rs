@@ -13,8 +13,9 @@ const ENCODED_IN_URL: &AsciiSet =
 /// Whose grants are meant: one family's, in one project of one config.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grantee {
-    /// `shell`, or a plugin's name.
+    /// `shell`, or the name of a plugin or a hosted server.
     pub family: String,
+    pub is_server: bool,
     pub project: Option<PathBuf>,
     /// `--config` and `--plugins`, where a terminal would not find the same ones by itself.
     pub flags: Vec<(&'static str, PathBuf)>,
@@ -39,6 +40,8 @@ impl Grantee {
     pub fn table(&self) -> String {
         if self.family == "shell" {
             self.family.clone()
+        } else if self.is_server {
+            format!("servers.{}", self.family)
         } else {
             format!("plugins.{}", self.family)
         }
@@ -60,7 +63,7 @@ fn can_be_quoted(word: &str) -> bool {
 
 impl fmt::Display for AllowLine {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Grantee { family, project, flags } = &self.grantee;
+        let Grantee { family, project, flags, .. } = &self.grantee;
         write!(out, "combined-mcp allow")?;
         match project {
             Some(project) => write!(out, " --project {}", shell_quoted(&path_argument(project)))?,

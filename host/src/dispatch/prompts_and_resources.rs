@@ -7,7 +7,9 @@ use crate::auth::Caller;
 use crate::call::{Call, Client, Input};
 use crate::family::{Completion, Family, Stop};
 use crate::registry::Prompt;
-use rmcp::model::{JsonObject, PromptMessage, Resource, ResourceContents, ResourceTemplate};
+use rmcp::model::{
+    CompletionInfo, GetPromptResult, JsonObject, Resource, ResourceContents, ResourceTemplate,
+};
 use std::sync::Arc;
 
 impl Dispatcher {
@@ -33,7 +35,7 @@ impl Dispatcher {
         name: &str,
         arguments: JsonObject,
         input: Input,
-    ) -> Result<Outcome<Vec<PromptMessage>>, RequestError> {
+    ) -> Result<Outcome<GetPromptResult>, RequestError> {
         let prompt = self.prompt(&client.caller, name).await?;
         let mut required =
             prompt.listed.arguments.iter().flatten().filter(|one| one.required == Some(true));
@@ -136,11 +138,10 @@ impl Dispatcher {
     pub async fn complete(
         &self,
         client: Client,
-        is_prompt: bool,
         mut request: Completion,
-    ) -> Result<Vec<String>, RequestError> {
+    ) -> Result<CompletionInfo, RequestError> {
         let target = request.target.clone();
-        let family = if is_prompt {
+        let family = if request.is_prompt {
             let prompt = self.prompt(&client.caller, &target).await?;
             request.target = prompt.own_name;
             prompt.family
@@ -152,7 +153,7 @@ impl Dispatcher {
         let work = |call| async move { family.complete(request, &call).await };
         match self.run_read_only(client, family, named, Input::default(), work).await? {
             Outcome::Done(values) => Ok(values),
-            Outcome::NeedsInput(_) => Ok(Vec::new()),
+            Outcome::NeedsInput(_) => Ok(CompletionInfo::default()),
         }
     }
 

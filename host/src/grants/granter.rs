@@ -32,13 +32,14 @@ impl Grants {
     }
 
     fn runs_programs(&self) -> bool {
-        self.is_shell() || !self.programs.is_empty()
+        self.is_shell() || self.grantee.is_server || !self.programs.is_empty()
     }
 }
 
 impl<'a> Granter<'a> {
     pub fn new(config: &'a Config, plugin_files: &[PathBuf]) -> Self {
-        let families = config.configured_plugins().map(String::as_str).chain([SHELL]);
+        let families = config.configured_plugins().chain(config.configured_servers());
+        let families = families.map(String::as_str).chain([SHELL]);
         let written = families.flat_map(|family| config.family(family).list(|table| &table.write));
         let writable = written.filter_map(|(path, _)| config.expand(path));
         let tool_writable =
@@ -134,7 +135,13 @@ impl<'a> Granter<'a> {
         folders
     }
 
-    fn add_folder(&mut self, grants: &mut Grants, path: &Path, access: Access, source: Source) {
+    pub(super) fn add_folder(
+        &mut self,
+        grants: &mut Grants,
+        path: &Path,
+        access: Access,
+        source: Source,
+    ) {
         let found = match paths::resolve(path, true) {
             Ok(found) => found,
             Err(error) => return self.warn(format!("{} is not granted: {error}", path.display())),

@@ -5,6 +5,7 @@ mod commands;
 mod files;
 mod granter;
 mod guard_cache;
+mod hosted;
 mod hosts;
 mod own;
 mod scratch;
@@ -58,6 +59,8 @@ pub struct Setting {
 #[derive(Default, PartialEq)]
 pub struct Grants {
     pub grantee: Grantee,
+    /// A hosted server's home, then the folder of its packages. It has them in every project.
+    pub own_folders: Vec<PathBuf>,
     pub project: Option<Arc<Project>>,
     pub folders: Vec<Folder>,
     /// The config's own paths for those folders that it names through a link.

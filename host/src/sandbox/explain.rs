@@ -105,6 +105,17 @@ impl Witness {
         self.seen.lock().broken_limit = Some(reason);
     }
 
+    pub fn has_refusals(&self) -> bool {
+        let seen = self.seen.lock();
+        seen.planting.is_some() || !seen.refusals.is_empty()
+    }
+
+    /// A hosted server lives through many calls, and each is told only of its own refusals.
+    pub fn forget_refusals(&self) {
+        let mut seen = self.seen.lock();
+        *seen = Seen { broken_limit: seen.broken_limit.take(), ..Seen::default() };
+    }
+
     pub fn broke_limit(&self) -> bool {
         self.seen.lock().broken_limit.is_some()
     }

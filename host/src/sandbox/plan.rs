@@ -148,6 +148,13 @@ impl Draft<'_> {
             self.prepare_gate(at, survey, read_only)?;
         }
 
+        if let Some((home, others)) = grants.own_folders.split_first() {
+            for folder in others {
+                self.add_private_folder(folder, true)?;
+            }
+            let home = self.add_private_folder(home, true)?;
+            return user_setup::apply(self, &home);
+        }
         // One for each project, so that none can poison another's caches. Commit hooks have no
         // network, so they share the caches that the shell fills.
         let user = if grants.git_settings { SHELL.to_owned() } else { grants.grantee.table() };

@@ -40,13 +40,14 @@ pub struct Exchange {
 impl Exchange {
     pub fn new(
         context: RequestContext<RoleServer>,
-        client: Client,
+        mut client: Client,
         session_level: LoggingLevel,
     ) -> Self {
         let is_stateless = context
             .protocol_version()
             .is_some_and(|version| version >= ProtocolVersion::V_2026_07_28);
         let log_level = if is_stateless { context.meta.log_level() } else { Some(session_level) };
+        client.request_end = (!is_stateless).then(|| context.ct.clone());
         Self { context, client, log_level, is_stateless }
     }
 
@@ -106,11 +107,11 @@ impl Exchange {
                 (progress.total, progress.message) = (total, message);
                 peer.notify_progress(progress).await
             }
-            (Notice::Log { level, logger, message }, _)
+            (Notice::Log { level, logger, data }, _)
                 if self.log_level.is_some_and(|least| level as u8 >= least as u8) =>
             {
                 peer.notify_logging_message(
-                    LoggingMessageNotificationParam::new(level, message.into()).with_logger(logger),
+                    LoggingMessageNotificationParam::new(level, data).with_logger(logger),
                 )
                 .await
             }

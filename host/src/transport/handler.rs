@@ -22,6 +22,7 @@ use serde_json::json;
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::broadcast::{self, error::RecvError};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 const MOST_SUBSCRIPTIONS: usize = 1000;
@@ -36,6 +37,8 @@ pub struct Handler {
     caller: Option<Arc<Caller>>,
     backpressure: Option<Arc<Backpressure>>,
     session: Arc<str>,
+    session_end: CancellationToken,
+    _ends_session: DropGuard,
     log_level: Mutex<LoggingLevel>,
     subscribed: Arc<Mutex<HashSet<String>>>,
     announcer: OnceLock<AbortOnDropHandle<()>>,
@@ -51,11 +54,14 @@ impl Handler {
     }
 
     pub fn new(dispatcher: Arc<Dispatcher>) -> Self {
+        let session_end = CancellationToken::new();
         Self {
             dispatcher,
             caller: None,
             backpressure: None,
             session: short_id().into(),
+            _ends_session: session_end.clone().drop_guard(),
+            session_end,
             log_level: Mutex::new(LoggingLevel::Info),
             subscribed: Arc::default(),
             announcer: OnceLock::new(),
@@ -83,6 +89,8 @@ impl Handler {
             capabilities: context.client_capabilities().unwrap_or_default(),
             notices: None,
             backpressure: backpressure.unwrap_or_default(),
+            session_end: self.session_end.clone(),
+            request_end: None,
         };
         Ok(Exchange::new(context, client, *self.log_level.lock()))
     }
@@ -220,7 +228,7 @@ impl ServerHandler for Handler {
             .exchange(context)?
             .run_rounds(request.arguments.unwrap_or_default(), input, get)
             .await?;
-        Ok(outcome.map_or_else(Into::into, |messages| GetPromptResult::new(messages).into()))
+        Ok(outcome.map_or_else(Into::into, Into::into))
     }
 
     async fn list_resources(
@@ -273,21 +281,21 @@ impl ServerHandler for Handler {
         let filled =
             json!(request.context.and_then(|context| context.arguments).unwrap_or_default());
         let completion = Completion {
+            is_prompt,
             target,
             argument: request.argument.name,
             value: request.argument.value,
             filled,
         };
-        let mut values = self
+        let mut found = self
             .exchange(context)?
-            .run(|client| self.dispatcher.complete(client, is_prompt, completion))
+            .run(|client| self.dispatcher.complete(client, completion))
             .await?;
-        let mut result = CompleteResult::default();
-        result.completion.total = values.len().try_into().ok();
-        result.completion.has_more = Some(values.len() > CompletionInfo::MAX_VALUES);
-        values.truncate(CompletionInfo::MAX_VALUES);
-        result.completion.values = values;
-        Ok(result)
+        if found.values.len() > CompletionInfo::MAX_VALUES {
+            found.values.truncate(CompletionInfo::MAX_VALUES);
+            found.has_more = Some(true);
+        }
+        Ok(CompleteResult::new(found))
     }
 
     async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Answer<()> {

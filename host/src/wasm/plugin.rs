@@ -7,9 +7,9 @@ use super::setup::Setup;
 use super::{Code, convert, foreign};
 use crate::call::Call;
 use crate::config::Layers;
-use crate::family::{Answer, Completion, Family, Manifest, Reply, Stop};
+use crate::family::{Answer, Completion, Family, Manifest, Reply, Stop, all_completions};
 use crate::grants::Grants;
-use rmcp::model::{JsonObject, PromptMessage, Resource, ResourceContents};
+use rmcp::model::{CompletionInfo, GetPromptResult, JsonObject, Resource, ResourceContents};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -125,14 +125,15 @@ impl Family for Plugin {
         name: &'a str,
         arguments: JsonObject,
         call: &'a Arc<Call>,
-    ) -> Answer<'a, Vec<PromptMessage>> {
+    ) -> Answer<'a, GetPromptResult> {
         Box::pin(async move {
             let (compiled, name, arguments) =
                 (self.compiled().await?, name.to_owned(), json(&arguments));
             let messages =
                 call_export!(self.instances, compiled, call, prompts.call_get(name, arguments))
                     .await?;
-            messages.map_err(convert::stop)?.into_iter().map(convert::message).collect()
+            let messages = messages.map_err(convert::stop)?.into_iter().map(convert::message);
+            messages.collect::<Result<_, _>>().map(GetPromptResult::new)
         })
     }
 
@@ -166,13 +167,17 @@ impl Family for Plugin {
         })
     }
 
-    fn complete<'a>(&'a self, request: Completion, call: &'a Arc<Call>) -> Answer<'a, Vec<String>> {
+    fn complete<'a>(
+        &'a self,
+        request: Completion,
+        call: &'a Arc<Call>,
+    ) -> Answer<'a, CompletionInfo> {
         Box::pin(async move {
             let compiled = self.compiled().await?;
             if compiled.completion.is_none() {
-                return Ok(Vec::new());
+                return Ok(all_completions(Vec::new()));
             }
-            let Completion { target, argument, value, filled } = request;
+            let Completion { target, argument, value, filled, .. } = request;
             let filled = filled.to_string();
             call_export!(
                 self.instances,
@@ -181,6 +186,7 @@ impl Family for Plugin {
                 completion.call_complete(target, argument, value, filled)
             )
             .await
+            .map(all_completions)
         })
     }
 }

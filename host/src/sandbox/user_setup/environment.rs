@@ -92,6 +92,12 @@ pub fn allow_named_files(draft: &mut Draft) {
     paths.iter().for_each(|path| draft.allow_reading(path));
 }
 
+/// The user's name and address, which are for commits.
+pub fn remove_identity(draft: &mut Draft) {
+    let starts = ["EMAIL", "GIT_AUTHOR_", "GIT_COMMITTER_"];
+    draft.environment.retain(|name, _| !starts.iter().any(|start| name.starts_with(start)));
+}
+
 /// For programs that keep the real HOME, and for the JVM, which ignores HOME and TMPDIR.
 pub fn point_caches_at(draft: &mut Draft, private: &Path) {
     for (name, place) in [

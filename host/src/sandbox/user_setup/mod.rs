@@ -30,13 +30,18 @@ pub fn apply(draft: &mut Draft, private_home: &Path) -> Result<()> {
     settings::allow_above_project(draft);
     settings::withhold_from_system(draft);
     let git = git_config::GitConfig::read(draft);
-    if !draft.grants.is_shell() && !draft.grants.git_settings {
+    let knows_user = draft.grants.is_shell() || draft.grants.git_settings;
+    if !knows_user && !draft.grants.grantee.is_server {
         return Ok(());
     }
 
     let home = PrivateHome::open(draft, private_home)?;
     environment::move_into(draft, &home);
-    git.copy_into(draft, &home);
+    if knows_user {
+        git.copy_into(draft, &home);
+    } else {
+        environment::remove_identity(draft);
+    }
     settings::copy_into(draft, &home);
     toolchains::link_downloads(draft, &home);
     python::share_installations(draft, &home);

@@ -1,0 +1,40 @@
+//! What a hosted server gets beside its table: folders of its own, and the files of its program.
+
+use super::{Access, Granter, Grants};
+use crate::config::Source;
+use std::path::PathBuf;
+
+impl Granter<'_> {
+    /// `own_folders` starts with its home.
+    pub fn server_grants(
+        &mut self,
+        name: &str,
+        own_folders: Vec<PathBuf>,
+        program_files: &[PathBuf],
+    ) -> Grants {
+        let mut grants = Grants { own_folders, ..self.grants(name) };
+        for path in program_files {
+            // Inside a folder that it may write, a grant to read would take that right away.
+            if path.canonicalize().is_ok_and(|real| grants.folder_of(&real).is_none()) {
+                let source = Source::Table(grants.grantee.table());
+                self.add_folder(&mut grants, path, Access::Read, source);
+            }
+        }
+        grants
+    }
+}
+
+impl Grants {
+    /// For fetching this server's package into `home`: none of its files, variables or secrets.
+    pub fn for_installing(&self, home: PathBuf) -> Self {
+        Self {
+            grantee: self.grantee.clone(),
+            own_folders: vec![home],
+            network: true,
+            commands: self.commands,
+            home: self.home.clone(),
+            own: self.own.clone(),
+            ..Self::default()
+        }
+    }
+}
