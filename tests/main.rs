@@ -26,6 +26,13 @@ mod behaviour {
     mod git;
     mod git_interrupted;
     mod git_large;
+    mod hosted_bad;
+    mod hosted_commands;
+    mod hosted_grants;
+    mod hosted_import;
+    mod hosted_lifetime;
+    mod hosted_pins;
+    mod hosted_protocol;
     mod http;
     mod ignoring;
     mod large_trees;

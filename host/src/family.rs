@@ -1,23 +1,32 @@
-//! The one trait behind which the shell and components look alike, and what they answer with.
+//! The one trait behind which the shell, components and hosted servers look alike, and what they answer with.
 
-use crate::call::Call;
+use crate::auth::Caller;
+use crate::call::{Call, Notice};
 use crate::denial::Denial;
 use crate::grants::Grants;
 use futures::future::BoxFuture;
-use rmcp::model::{CompletionInfo, ContentBlock, GetPromptResult, JsonObject, ResourceContents};
+use rmcp::model::{
+    ClientCapabilities, CompletionInfo, ContentBlock, GetPromptResult, JsonObject, ResourceContents,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio_util::sync::CancellationToken;
 
-/// A plugin, or the shell. Dropping one of these futures cancels its work.
+/// A plugin, a hosted server or the shell. Dropping one of these futures cancels its work.
 pub trait Family: Send + Sync {
     fn name(&self) -> &str;
     fn grants(&self) -> &Arc<Grants>;
     /// The SHA-256 of a component.
     fn digest(&self) -> Option<&str>;
     fn manifest(&self) -> &Manifest;
+
+    /// It is another MCP server, which checks its own arguments and which nothing holds to its hints.
+    fn is_hosted(&self) -> bool {
+        self.grants().grantee.is_server
+    }
 
     fn call_tool<'a>(
         &'a self,
@@ -46,6 +55,21 @@ pub trait Family: Send + Sync {
 
     fn list_resources<'a>(&'a self, _: &'a Arc<Call>) -> Answer<'a, Vec<rmcp::model::Resource>> {
         Box::pin(async { Ok(Vec::new()) })
+    }
+
+    /// Whether it is known, without asking, to have this resource.
+    fn knows_resource(&self, _uri: &str, _: &Caller) -> bool {
+        false
+    }
+
+    /// Has it report changes to a resource until `end`. A plugin does so unasked.
+    fn subscribe<'a>(
+        &'a self,
+        _uri: &'a str,
+        _end: CancellationToken,
+        _: &'a Arc<Call>,
+    ) -> Answer<'a, ()> {
+        Box::pin(async { Ok(()) })
     }
 
     /// Empty if there is no such resource.
@@ -178,6 +202,11 @@ pub enum Stop {
     TimedOut { table: String, limit: Duration },
     #[error("The plugin crashed: {0}")]
     Crashed(String),
+    /// These two name the hosted server, and show what it printed.
+    #[error("{0}")]
+    ServerCrashed(String),
+    #[error("{0}")]
+    ServerTimedOut(String),
     #[error("The plugin asked for input where none can be given.")]
     NeedsInput { requests: JsonObject, state: Option<String> },
 }
@@ -188,6 +217,25 @@ impl From<anyhow::Error> for Stop {
             .downcast::<Denial>()
             .map_or_else(|other| Self::Failed(format!("{other:#}")), Self::Denied)
     }
+}
+
+/// The capability that a client would need to answer a request for input, if it lacks that.
+pub fn missing_capability(has: &ClientCapabilities, request: &Value) -> Option<&'static str> {
+    let (capability, is_supported) = match request["method"].as_str()? {
+        "elicitation/create" if request["params"]["mode"] == "url" => {
+            ("elicitation", has.elicitation.as_ref().is_some_and(|modes| modes.url.is_some()))
+        }
+        "elicitation/create" => ("elicitation", can_show_form(has)),
+        "sampling/createMessage" => ("sampling", has.sampling.is_some()),
+        "roots/list" => ("roots", has.roots.is_some()),
+        _ => return None,
+    };
+    (!is_supported).then_some(capability)
+}
+
+/// A client that names no mode has forms.
+pub fn can_show_form(has: &ClientCapabilities) -> bool {
+    has.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 
 /// Something that clients may need to hear of.
@@ -204,6 +252,10 @@ pub enum Changed {
     Prompts,
     Resources,
     Resource(String),
+    /// A hosted server's, from between its calls.
+    Log(Notice),
+    /// It comes from the process of the caller with this id, and no other may hear of it.
+    ForCaller(String, Box<Changed>),
     /// A plugin says so. Clients are told once its manifest has been read again.
     ToolsClaimed,
     PromptsClaimed,

@@ -16,6 +16,7 @@ mod environment;
 mod family;
 mod grants;
 mod guard;
+mod hosted;
 mod json_size;
 mod ordering;
 mod paths;

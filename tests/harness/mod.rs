@@ -2,6 +2,7 @@
 
 mod client;
 mod daemon;
+mod hosted;
 mod mock;
 mod tiers;
 mod world;

@@ -11,6 +11,7 @@ mod memory;
 mod plugin;
 mod scaffold;
 mod serve;
+mod server;
 mod token;
 
 use crate::config::{Config, Flags};
@@ -68,6 +69,9 @@ enum Command {
     /// Write, install and inspect plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Run other MCP servers confined, behind this one
+    #[command(subcommand)]
+    Server(server::Command),
     /// Import, export or move what the memory tools store
     #[command(subcommand)]
     Memory(memory::Command),
@@ -130,6 +134,7 @@ fn run(Arguments { command, directory, flags }: Arguments) -> Result<bool> {
             with_tools(config()?, async |config, tools, _| plugin::list(&config, &tools).await)
         }
         Command::Plugin(command) => runtime()?.block_on(command.run(&flags)).map(|()| true),
+        Command::Server(command) => runtime()?.block_on(command.run(&flags)),
         Command::Allow(options) => options.run(&flags).map(|()| true),
         Command::Token(command) => command.run(&flags).map(|()| true),
         Command::Memory(command) => command.run(&config()?).map(|()| true),
@@ -186,7 +191,7 @@ fn with_tools(
         let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
         let dispatcher = Arc::new(Dispatcher::new(&config, Registry::start(config.clone())));
         let done = work(config, dispatcher.clone(), stop).await;
-        dispatcher.registry.processes.end_all().await;
+        dispatcher.registry.end_processes().await;
         done
     });
     // A write that has begun gets to finish.

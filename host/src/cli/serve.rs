@@ -25,7 +25,7 @@ pub async fn run(
     }
     let (registry, limit) = (dispatcher.registry.clone(), config.limits().request);
     tokio::spawn(async move {
-        let catalog = registry.complete().await;
+        let catalog = registry.with_plugins().await;
         for line in grant_lines(&catalog) {
             if config.stdio { tracing::info!("{line}") } else { drop(say!("{line}")) }
         }

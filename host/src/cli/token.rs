@@ -40,7 +40,7 @@ impl Command {
         let file = TokenFile::at(&at);
         match self {
             Self::Create { name, ttl, count, scope } => {
-                check_scopes(&scope, &at)?;
+                check_scopes(&scope, &at, flags)?;
                 create(&file, &name, ttl, count, Some(scope).filter(|scopes| !scopes.is_empty()))
             }
             Self::List => list(&file),
@@ -49,10 +49,16 @@ impl Command {
     }
 }
 
-fn check_scopes(scopes: &[String], at: &Locations) -> Result<()> {
-    let plugins = plugin_files(&at.plugins);
+fn check_scopes(scopes: &[String], at: &Locations, flags: &Flags) -> Result<()> {
+    let mut plugins: Vec<_> = plugin_files(&at.plugins).into_keys().collect();
+    plugins.extend(
+        crate::config::Config::load(flags)
+            .iter()
+            .flat_map(|config| config.configured_servers())
+            .cloned(),
+    );
     let known =
-        || BUILT_IN_NAMES.into_iter().chain([SHELL]).chain(plugins.keys().map(String::as_str));
+        || BUILT_IN_NAMES.into_iter().chain([SHELL]).chain(plugins.iter().map(String::as_str));
     for scope in scopes {
         let family = scope.strip_suffix(":read").unwrap_or(scope);
         if family != SHELL && crate::registry::check_plugin_name(family).is_err() {

@@ -179,6 +179,43 @@ pub fn remove_item(list: &mut Array, index: usize) {
     }
 }
 
+/// Removes a table with all in it. The comments above it may be about more than it, so they stay.
+pub fn remove_table(document: &mut DocumentMut, path: &[&str]) -> Result<()> {
+    let Some((key, outer)) = path.split_last() else { return Ok(()) };
+    let around = table_at(document, outer)?;
+    let before_key = around.key(key).and_then(|key| key.leaf_decor().prefix().cloned());
+    let removed = around.remove(key).and_then(|item| item.into_table().ok()).unwrap_or_default();
+    let above = [removed.decor().prefix(), before_key.as_ref()].into_iter().flatten();
+    let comments: String = above.filter_map(|text| text.as_str()).collect();
+    remove_if_empty(document, outer);
+    if !comments.contains('#') {
+        return Ok(());
+    }
+    let next =
+        removed.position().and_then(|position| next_table(document.as_table_mut(), position));
+    match next {
+        Some(next) => {
+            let own = next.decor().prefix().and_then(|own| own.as_str()).unwrap_or_default();
+            let joined = format!("{comments}{own}");
+            next.decor_mut().set_prefix(joined);
+        }
+        None => {
+            let own = document.trailing().as_str().unwrap_or_default();
+            document.set_trailing(format!("{comments}{own}"));
+        }
+    }
+    Ok(())
+}
+
+/// The table whose header comes first after a position in the file.
+fn next_table(table: &mut toml_edit::Table, after: isize) -> Option<&mut toml_edit::Table> {
+    if !table.is_implicit() && table.position().is_some_and(|position| position > after) {
+        return Some(table);
+    }
+    let inner = table.iter_mut().filter_map(|(_, item)| item.as_table_mut());
+    inner.filter_map(|inner| next_table(inner, after)).min_by_key(|found| found.position())
+}
+
 /// Removes a table that has become empty, and the empty ones around it, unless they have comments.
 pub fn remove_if_empty(document: &mut DocumentMut, path: &[&str]) {
     for length in (1..=path.len()).rev() {

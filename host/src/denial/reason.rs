@@ -55,6 +55,11 @@ pub enum Reason {
     #[error("a read-only tool cannot change the store")]
     ReadOnlyStore,
 
+    #[error(
+        "{what} is withheld, since the server {server} has changed it or added it. To review that, the user can run `combined-mcp server approve {server}`"
+    )]
+    NotApproved { what: String, server: String },
+
     #[error("{0} is outside what commands may read")]
     CommandCannotRead(PathBuf),
     #[error(

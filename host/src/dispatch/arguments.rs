@@ -33,6 +33,9 @@ impl Coercion<'_> {
 
 pub fn check(tool: &Tool, arguments: &mut JsonObject) -> Result<(), String> {
     let mut coercion = Coercion { tool, parsed_values: 0 };
+    if tool.family.is_hosted() {
+        return check_added(&mut coercion, arguments);
+    }
     coerce_members(&mut coercion, arguments, &tool.listed.input_schema, "")?;
     let validator = tool.validator()?;
     let object = Value::Object(std::mem::take(arguments));
@@ -49,6 +52,26 @@ pub fn check(tool: &Tool, arguments: &mut JsonObject) -> Result<(), String> {
     }
     let Value::Object(checked) = object else { unreachable!("it was made from an object") };
     *arguments = checked;
+    Ok(())
+}
+
+/// A hosted server gets its own arguments as they were sent, so only those that we add are checked.
+fn check_added(coercion: &mut Coercion, arguments: &mut JsonObject) -> Result<(), String> {
+    let tool = coercion.tool;
+    let added: [(_, _, fn(&Value) -> bool); 2] = [
+        ("maxBytes", tool.adds_max_bytes, Value::is_u64),
+        ("cursor", tool.adds_cursor, Value::is_string),
+    ];
+    for (name, _, has_its_type) in added.into_iter().filter(|(_, is_added, _)| *is_added) {
+        let Some(value) = arguments.get_mut(name) else { continue };
+        let schema = &tool.listed.input_schema["properties"][name];
+        coerce(coercion, value, schema, &|| name.to_owned())?;
+        if means_absent(tool, name, value, schema) {
+            arguments.shift_remove(name);
+        } else if !has_its_type(value) {
+            return Err(format!("{name}: the value is not of type {}", schema["type"]));
+        }
+    }
     Ok(())
 }
 

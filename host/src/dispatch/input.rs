@@ -4,7 +4,7 @@
 use super::{Failure, RequestError};
 use crate::call::{Client, Input};
 use crate::denial::Reason;
-use crate::family::Stop;
+use crate::family::{Stop, can_show_form, missing_capability};
 use rmcp::model::{ClientCapabilities, JsonObject, RequestStateCodec, SealOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use std::time::Duration;
 
 const STATE_LIFETIME: Duration = Duration::from_secs(3600);
 const CONFIRMATION: &str = "confirm-call";
+const INPUT_METHODS: [&str; 3] = ["elicitation/create", "sampling/createMessage", "roots/list"];
 const MOST_SHOWN_BYTES: usize = 4000;
 
 pub enum Outcome<T> {
@@ -133,22 +134,14 @@ impl<'a> Round<'a> {
     }
 
     fn check_supported(&self, request: &Value) -> Result<(), Failure> {
-        let has = &self.capabilities;
-        let (capability, supported) = match request["method"].as_str() {
-            Some("elicitation/create") if request["params"]["mode"] == "url" => {
-                ("elicitation", has.elicitation.as_ref().is_some_and(|modes| modes.url.is_some()))
-            }
-            Some("elicitation/create") => ("elicitation", can_show_form(has)),
-            Some("sampling/createMessage") => ("sampling", has.sampling.is_some()),
-            Some("roots/list") => ("roots", has.roots.is_some()),
-            _ => {
-                return Err(Stop::Crashed(
-                    "it may ask only for elicitation, sampling or roots".to_owned(),
-                )
-                .into());
-            }
-        };
-        if supported { Ok(()) } else { Err(RequestError::MissingCapability(capability).into()) }
+        if !INPUT_METHODS.iter().any(|method| request["method"] == *method) {
+            let why = "it may ask only for elicitation, sampling or roots";
+            return Err(Stop::Crashed(why.to_owned()).into());
+        }
+        match missing_capability(&self.capabilities, request) {
+            Some(capability) => Err(RequestError::MissingCapability(capability).into()),
+            None => Ok(()),
+        }
     }
 
     fn request<T>(&self, requests: JsonObject, state: &SealedState) -> Result<Outcome<T>, Failure> {
@@ -179,12 +172,4 @@ fn shown(arguments: &JsonObject) -> String {
         }
     };
     arguments.iter().map(line).collect()
-}
-
-/// A client that names no mode has forms.
-fn can_show_form(capabilities: &ClientCapabilities) -> bool {
-    capabilities
-        .elicitation
-        .as_ref()
-        .is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }

@@ -107,6 +107,14 @@ impl Dispatcher {
         let call = Call::new(client, catalog.project.clone());
         let mut entry = self.audit.begin(&call, name, audit::subject(&arguments));
         let Some(tool) = catalog.tool(name) else {
+            let server = catalog.withheld.get(name);
+            if let Some(server) = server.filter(|server| call.client.caller.may_read(server)) {
+                let (what, server) = (format!("the tool {name:.200}"), server.clone());
+                let denial = Denial::from(Reason::NotApproved { what, server });
+                entry.set_denial(&denial);
+                entry.verdict = Verdict::Denied;
+                return Ok(Outcome::Done(Reply::error(denial.to_string())));
+            }
             entry.verdict = Verdict::Invalid;
             let known = self.list_tools(&call.client.caller).await;
             let hint = suggestion(name, known.iter().map(|tool| &*tool.name));
@@ -144,7 +152,9 @@ impl Dispatcher {
         let page = paging::Request::take(tool, arguments, &self.limits)?;
         call.client.backpressure.room_for_reply(page.bytes).await;
         if let Some(reply) = self.pages.resume(&caller, tool, &page)? {
-            return Ok(Outcome::Done(reply));
+            // Clients reject a success that lacks the structured result which the tool declares.
+            let is_error = tool.listed.output_schema.is_some();
+            return Ok(Outcome::Done(Reply { is_error, ..reply }));
         }
 
         let to_confirm = if tool.ask { Some(&*arguments) } else { None };
@@ -240,8 +250,10 @@ impl audit::Entry<'_> {
                 self.set_denial(denial);
                 Verdict::Denied
             }
-            Err(Failure::Stopped(Stop::TimedOut { .. })) => Verdict::Timeout,
-            Err(Failure::Stopped(Stop::Crashed(_))) => Verdict::Crash,
+            Err(Failure::Stopped(Stop::TimedOut { .. } | Stop::ServerTimedOut(_))) => {
+                Verdict::Timeout
+            }
+            Err(Failure::Stopped(Stop::Crashed(_) | Stop::ServerCrashed(_))) => Verdict::Crash,
             Err(Failure::Stopped(_)) => Verdict::Error,
         };
     }

@@ -11,6 +11,7 @@ use rmcp::model::{
     CompletionInfo, GetPromptResult, JsonObject, Resource, ResourceContents, ResourceTemplate,
 };
 use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 
 impl Dispatcher {
     pub async fn list_prompts(&self, caller: &Caller) -> Vec<Prompt> {
@@ -96,27 +97,58 @@ impl Dispatcher {
         }
     }
 
-    /// By the longest template that it starts like, else by the listings. No other plugin sees it.
+    /// No other family sees the URI, and no hosted server can claim a plugin's.
     async fn owner_of(&self, client: &Client, uri: &str) -> Result<Arc<dyn Family>, RequestError> {
         let families = self.families_with_resources(&client.caller).await;
-        let matched = |family: &Arc<dyn Family>| {
+        let (hosted, plugins): (Vec<_>, _) = families.into_iter().partition(|one| one.is_hosted());
+        for group in [plugins, hosted] {
+            if let Some(owner) = self.owner_among(&group, client, uri).await {
+                return Ok(owner.clone());
+            }
+        }
+        Err(RequestError::NoSuchResource(uri.to_owned()))
+    }
+
+    /// By what each is known to have, else by the longest template that the URI starts like, else
+    /// by the listings.
+    async fn owner_among<'f>(
+        &self,
+        families: &'f [Arc<dyn Family>],
+        client: &Client,
+        uri: &str,
+    ) -> Option<&'f Arc<dyn Family>> {
+        let matched = |family: &&Arc<dyn Family>| {
             let templates = family.manifest().resource_templates.iter();
             let starts = templates.filter_map(|template| template.uri_template.split('{').next());
             starts.filter(|start| uri.starts_with(start)).map(str::len).max()
         };
-        if let Some(family) = families
-            .iter()
-            .filter(|family| matched(family).is_some())
-            .max_by_key(|family| matched(family))
-        {
-            return Ok(family.clone());
+        let known = families.iter().find(|family| family.knows_resource(uri, &client.caller));
+        let by_template =
+            families.iter().filter(|family| matched(family).is_some()).max_by_key(matched);
+        if let Some(family) = known.or(by_template) {
+            return Some(family);
         }
         for family in families {
-            if self.resources_of(client, &family).await.iter().any(|resource| resource.uri == uri) {
-                return Ok(family);
+            if self.resources_of(client, family).await.iter().any(|resource| resource.uri == uri) {
+                return Some(family);
             }
         }
-        Err(RequestError::NoSuchResource(uri.to_owned()))
+        None
+    }
+
+    /// Passes a subscription on, if the resource is a hosted server's.
+    pub async fn subscribe(
+        &self,
+        client: Client,
+        uri: &str,
+        end: CancellationToken,
+    ) -> Result<(), RequestError> {
+        let mut families = self.families_with_resources(&client.caller).await;
+        families.retain(|family| family.is_hosted());
+        let Some(family) = self.owner_among(&families, &client, uri).await else { return Ok(()) };
+        let work = |call| async move { family.subscribe(uri, end, &call).await };
+        let request = ("resources/subscribe", uri);
+        self.run_read_only(client, &**family, request, Input::default(), work).await.map(drop)
     }
 
     pub async fn read_resource(
@@ -191,6 +223,9 @@ impl Dispatcher {
             }
             Ok(outcome) => Ok(outcome),
             Err(Failure::Request(error)) => Err(error),
+            Err(Failure::Stopped(stop @ Stop::BadArguments(_))) if family.is_hosted() => {
+                Err(RequestError::Invalid(stop.to_string()))
+            }
             Err(Failure::Stopped(stop)) => Err(RequestError::Failed(stop.to_string())),
         }
     }

@@ -6,12 +6,14 @@ use crate::grants::Grants;
 use crate::paths::{Stamp, is_within};
 use crate::project::Project;
 use crate::suggest::suggestion;
+use crate::text::printable;
 use anyhow::{Result, bail};
 use jsonschema::Validator;
 use serde_json::{Value, json};
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -27,7 +29,16 @@ pub struct Catalog {
     /// What was refused.
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
+    /// It has every plugin file that was there at the start.
     pub is_complete: bool,
+    /// The folder of the hosted servers' pins, if there are any servers, as it was before they were read.
+    pub pins: Option<(Option<Stamp>, PathBuf)>,
+    /// Some hosted server is being asked for its list.
+    pub is_surveying: bool,
+    /// The start of the latest of those surveys that is worth waiting for.
+    pub surveying_since: Option<Instant>,
+    /// The hosted tools that await approval, each with its server.
+    pub withheld: HashMap<String, String>,
 }
 
 pub struct Tool {
@@ -102,13 +113,67 @@ impl Catalog {
             prompts.push(Prompt { family: family.clone(), own_name: prompt.name.clone(), listed });
         }
 
-        for tool in tools {
-            self.by_name.insert(tool.listed.name.to_string(), self.tools.len());
-            self.tools.push(Arc::new(tool));
-        }
+        tools.into_iter().for_each(|tool| self.push(tool));
         self.prompts.append(&mut prompts);
         self.families.push(family);
         Ok(())
+    }
+
+    /// Adds what can be added of a hosted server, whose list is not the user's to mend.
+    pub fn add_server(
+        &mut self,
+        family: Arc<dyn Family>,
+        layers: &Layers,
+        reserved: &HashSet<String>,
+    ) {
+        let prefix = &layers.value(|table| &table.prefix).unwrap_or_default();
+        let (ask, server) = (&layers.ask(), family.name());
+        let mut taken = Vec::new();
+        for definition in &family.manifest().tools {
+            match Tool::new(&family, definition, prefix, ask, self.reply_bytes) {
+                Ok(Tool { listed, .. })
+                    if self.tool(&listed.name).is_some() || reserved.contains(&*listed.name) =>
+                {
+                    taken.push(listed.name.into_owned());
+                }
+                Ok(tool) => self.push(tool),
+                Err(error) => {
+                    let error = printable(&error.to_string());
+                    self.warnings
+                        .push(format!("a tool of the server {server} is left out: {error:.300}"));
+                }
+            }
+        }
+        for prompt in &family.manifest().prompts {
+            let mut listed = prompt.clone();
+            listed.name.insert_str(0, prefix);
+            if self.prompts.iter().any(|other| other.listed.name == listed.name) {
+                taken.push(printable(&listed.name));
+            } else {
+                self.prompts.push(Prompt {
+                    family: family.clone(),
+                    own_name: prompt.name.clone(),
+                    listed,
+                });
+            }
+        }
+        if !taken.is_empty() {
+            let names = taken.join(", ");
+            self.problems.push(format!(
+                "the server {server} cannot offer these, since their names are taken: {names:.300}; set prefix in [servers.{server}]"
+            ));
+        }
+        self.families.push(family);
+    }
+
+    fn push(&mut self, tool: Tool) {
+        self.by_name.insert(tool.listed.name.to_string(), self.tools.len());
+        self.tools.push(Arc::new(tool));
+    }
+
+    /// `server approve` has run since it was made, or a server has listed something else.
+    pub fn has_stale_pins(&self) -> bool {
+        self.pins.as_ref().is_some_and(|(stamp, folder)| *stamp != Stamp::of(folder))
     }
 
     /// All that the user should hear about.

@@ -2,11 +2,13 @@
 //! and describing go on in the background, so that a grant is revoked at once.
 
 use super::plugin_files::{check_plugin_name, plugin_files};
+use super::servers::Servers;
 use super::slot::{Slot, Version};
 use super::{Catalog, builtin};
 use crate::config::{Config, SHELL, ownership};
 use crate::family::{Family, Manifest};
 use crate::grants::{Granter, Grants};
+use crate::hosted::Hosting;
 use crate::paths::Stamp;
 use crate::sandbox::Sandbox;
 use crate::shell::{self, Processes, Shell};
@@ -27,6 +29,7 @@ pub struct Loader {
     built_in: BTreeMap<&'static str, Arc<Code>>,
     slots: BTreeMap<String, Slot>,
     shell: Option<Arc<Shell>>,
+    pub servers: Servers,
     /// Of the config file when it was last read, whether or not it was valid.
     config_stamp: Option<Stamp>,
     config_problem: Option<String>,
@@ -44,6 +47,7 @@ impl Loader {
     pub fn new(config: Config, host: Arc<PluginHost>, processes: Arc<Processes>) -> Self {
         Self {
             config_stamp: config.stamp,
+            servers: Servers::new(Hosting::new(&config, host.services.changes.clone())),
             config,
             host,
             processes,
@@ -172,6 +176,13 @@ impl Loader {
         for name in self.names_by_precedence() {
             let layers = config.family(&name);
             match self.slots.get_mut(&name) {
+                // It would get the server's grants.
+                Some(slot) if config.grantee(&name).is_server => {
+                    slot.serving = None;
+                    catalog
+                        .problems
+                        .push(format!("plugin {name} is refused: a server has that name"));
+                }
                 Some(slot) if layers.is_enabled() => {
                     slot.add_to(&mut catalog, granter.grants(&name), &layers, &self.host);
                     if slot.needs_describing {
@@ -186,7 +197,8 @@ impl Loader {
                 self.add_shell(&mut catalog, &mut granter);
             }
         }
-        catalog.warnings = granter.warnings;
+        self.servers.add_to(&mut catalog, &config, &mut granter);
+        catalog.warnings.splice(..0, granter.warnings);
         catalog.warnings.extend(self.unused_tables());
         catalog.problems.extend(self.config_problem.clone());
         catalog

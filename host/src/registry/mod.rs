@@ -3,16 +3,20 @@
 mod builtin;
 mod catalog;
 mod loader;
+mod names;
 mod plugin_files;
+mod servers;
 mod slot;
 mod watch;
 
 pub use builtin::{NAMES as BUILT_IN_NAMES, all as built_ins};
 pub use catalog::{Catalog, Prompt, Tool};
+pub use names::reserved_tool_names;
 pub use plugin_files::{check_plugin_name, plugin_files};
 
 use crate::config::Config;
 use crate::family::Change;
+use crate::hosted::Hosting;
 use crate::paths::Stamp;
 use crate::shell::Processes;
 use crate::wasm::PluginHost;
@@ -31,7 +35,8 @@ pub struct Registry {
     host: Arc<PluginHost>,
     /// Makes the watcher look at the config now.
     look_now: Arc<Notify>,
-    pub processes: Arc<Processes>,
+    processes: Arc<Processes>,
+    hosting: Arc<Hosting>,
 }
 
 impl Registry {
@@ -42,8 +47,14 @@ impl Registry {
         let mut loader = Loader::new(config, host.clone(), processes.clone());
         let (publish, current) = channel::channel(Arc::new(loader.first_catalog()));
         let look_now = Arc::new(Notify::new());
+        let hosting = loader.servers.hosting.clone();
         tokio::spawn(watch::keep_loading(loader, publish, look_now.clone()));
-        Arc::new(Self { current, host, look_now, processes })
+        Arc::new(Self { current, host, look_now, processes, hosting })
+    }
+
+    /// The callers' commands, and the hosted servers.
+    pub async fn end_processes(&self) {
+        tokio::join!(self.processes.end_all(), self.hosting.end_all());
     }
 
     pub fn current(&self) -> Arc<Catalog> {
@@ -51,27 +62,50 @@ impl Registry {
     }
 
     /// With every plugin file that was there at the start.
-    pub async fn complete(&self) -> Arc<Catalog> {
+    pub async fn with_plugins(&self) -> Arc<Catalog> {
         self.wait_for(|catalog| catalog.is_complete).await
+    }
+
+    /// Also with each new hosted server's list, or with why it has none.
+    pub async fn complete(&self) -> Arc<Catalog> {
+        self.wait_for(|catalog| catalog.is_complete && !catalog.is_surveying).await
     }
 
     /// As complete as a client will wait for.
     pub async fn loaded(&self) -> Arc<Catalog> {
         self.take_up_config().await;
-        let complete = tokio::time::timeout(LISTING_TIMEOUT, self.complete()).await;
-        complete.unwrap_or_else(|_| self.current())
+        self.take_up_pins().await;
+        let _ = tokio::time::timeout(LISTING_TIMEOUT, self.with_plugins()).await;
+        if let Some(since) = self.current().surveying_since {
+            let surveyed = self.wait_for(|catalog| catalog.surveying_since.is_none());
+            let _ = tokio::time::timeout_at(since + LISTING_TIMEOUT, surveyed).await;
+        }
+        self.current()
     }
 
     /// The catalog in which to look a tool up, as soon as it has that tool or is complete.
     pub async fn with_tool(&self, name: &str) -> Arc<Catalog> {
         self.take_up_config().await;
-        self.wait_for(|catalog| catalog.is_complete || catalog.tool(name).is_some()).await
+        if self.current().tool(name).is_none() {
+            self.take_up_pins().await;
+        }
+        let is_known =
+            |catalog: &Catalog| catalog.tool(name).is_some() || catalog.withheld.contains_key(name);
+        self.wait_for(|catalog| catalog.is_complete && !catalog.is_surveying || is_known(catalog))
+            .await
+    }
+
+    async fn take_up_pins(&self) {
+        self.reload_unless(|catalog| !catalog.has_stale_pins()).await;
     }
 
     /// A change to the config binds the very next call, at the cost of one `stat`.
     async fn take_up_config(&self) {
         let file = &self.host.services.locations.config;
-        let is_current = |catalog: &Catalog| catalog.config_stamp == Stamp::of(file);
+        self.reload_unless(|catalog| catalog.config_stamp == Stamp::of(file)).await;
+    }
+
+    async fn reload_unless(&self, is_current: impl Fn(&Catalog) -> bool) {
         if !is_current(&self.current()) {
             self.look_now.notify_one();
             let _ = tokio::time::timeout(RELOAD_TIMEOUT, self.wait_for(is_current)).await;

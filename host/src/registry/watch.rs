@@ -31,6 +31,8 @@ pub async fn keep_loading(
     look_now: Arc<Notify>,
 ) {
     let (at, changes) = (loader.config.locations.clone(), loader.host.services.changes.clone());
+    let hosting = loader.servers.hosting.clone();
+    let has_stale_pins = || publish.borrow().has_stale_pins();
     let mut claims = changes.subscribe();
     let mut seen = stamps(&at);
     let mut poll = tokio::time::interval_at(Instant::now() + POLL, POLL);
@@ -43,8 +45,9 @@ pub async fn keep_loading(
                 !loader.is_busy()
             }
             () = async { tokio::time::sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => true,
-            _ = poll.tick() => reload_if_changed(&mut loader, &mut seen).await,
-            () = look_now.notified() => reload_if_changed(&mut loader, &mut seen).await,
+            _ = poll.tick() => reload_if_changed(&mut loader, &mut seen).await || has_stale_pins(),
+            () = look_now.notified() => reload_if_changed(&mut loader, &mut seen).await || has_stale_pins(),
+            () = hosting.relisted.notified() => true,
             Ok(claim) = claims.recv() => {
                 follow_claim(claim, &mut loader, &changes);
                 false

@@ -25,7 +25,7 @@ use std::time::Duration;
 /// After the handshake has been answered.
 const WARM_UP_DELAY: Duration = Duration::from_millis(300);
 
-static MANIFEST: LazyLock<Manifest> = LazyLock::new(|| {
+pub static MANIFEST: LazyLock<Manifest> = LazyLock::new(|| {
     serde_json::from_str(include_str!("tools.json")).expect("tools.json is a manifest")
 });
 

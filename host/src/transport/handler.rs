@@ -6,11 +6,11 @@
     reason = "logging and resources/subscribe are deprecated, but older clients use them"
 )]
 
-use super::arrival;
 use super::exchange::Exchange;
+use super::{arrival, revisions};
 use crate::auth::Caller;
 use crate::backpressure::Backpressure;
-use crate::call::{Client, STATELESS};
+use crate::call::{Client, Notice, STATELESS};
 use crate::dispatch::{Dispatcher, RequestError};
 use crate::family::{Change, Changed, Completion, Reply};
 use crate::random::short_id;
@@ -19,7 +19,7 @@ use rmcp::model::*;
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
 use serde_json::json;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -39,8 +39,9 @@ pub struct Handler {
     session: Arc<str>,
     session_end: CancellationToken,
     _ends_session: DropGuard,
-    log_level: Mutex<LoggingLevel>,
-    subscribed: Arc<Mutex<HashSet<String>>>,
+    log_level: Arc<Mutex<LoggingLevel>>,
+    /// Dropping a value ends that subscription at its hosted server.
+    subscribed: Arc<Mutex<HashMap<String, DropGuard>>>,
     announcer: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -62,7 +63,7 @@ impl Handler {
             session: short_id().into(),
             _ends_session: session_end.clone().drop_guard(),
             session_end,
-            log_level: Mutex::new(LoggingLevel::Info),
+            log_level: Arc::new(Mutex::new(LoggingLevel::Info)),
             subscribed: Arc::default(),
             announcer: OnceLock::new(),
         }
@@ -117,11 +118,15 @@ async fn next_change(
     changes: &mut broadcast::Receiver<Change>,
     caller: &Caller,
     is_subscribed: impl Fn(&str) -> bool,
+    wants_log: impl Fn(LoggingLevel) -> bool,
 ) -> ServerNotification {
     loop {
         let what = match changes.recv().await {
             Ok(change) if change.family.as_ref().is_none_or(|family| caller.may_read(family)) => {
-                change.what
+                match change.what {
+                    Changed::ForCaller(id, what) if id == caller.id => *what,
+                    what => what,
+                }
             }
             Ok(_) => continue,
             // Of all that was missed, this matters most.
@@ -135,7 +140,11 @@ async fn next_change(
             Changed::Resource(uri) if is_subscribed(&uri) => {
                 ResourceUpdatedNotification::new(ResourceUpdatedNotificationParam::new(uri)).into()
             }
-            Changed::Resource(_) | Changed::ToolsClaimed | Changed::PromptsClaimed => continue,
+            Changed::Log(Notice::Log { level, logger, data }) if wants_log(level) => {
+                let log = LoggingMessageNotificationParam::new(level, data).with_logger(logger);
+                LoggingMessageNotification::new(log).into()
+            }
+            _ => continue,
         };
     }
 }
@@ -182,6 +191,7 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: Context,
     ) -> Answer<CallToolResponse> {
+        let revision = context.protocol_version().unwrap_or_default();
         let place = Mutex::new(arrival::take_place(&context.extensions));
         let (exchange, name) = (self.exchange(context)?, &request.name);
         let call = |client, arguments, input| {
@@ -191,7 +201,9 @@ impl ServerHandler for Handler {
         match exchange.run_rounds(request.arguments.unwrap_or_default(), input, call).await {
             Ok(Ok(reply)) => {
                 exchange.count_as_unsent(reply.size());
-                Ok(tool_result(reply).into())
+                let mut result = tool_result(reply);
+                revisions::fit_result(&mut result, &revision);
+                Ok(result.into())
             }
             Ok(Err(input_required)) => Ok(input_required.into()),
             // Older revisions have no error code for this, and a model can act on a tool error.
@@ -224,10 +236,14 @@ impl ServerHandler for Handler {
             self.dispatcher.get_prompt(client, &request.name, arguments, input)
         };
         let input = (request.input_responses, request.request_state);
-        let outcome = self
+        let revision = context.protocol_version().unwrap_or_default();
+        let mut outcome = self
             .exchange(context)?
             .run_rounds(request.arguments.unwrap_or_default(), input, get)
             .await?;
+        for message in outcome.iter_mut().flat_map(|prompt| &mut prompt.messages) {
+            revisions::fit_block(&mut message.content, &revision);
+        }
         Ok(outcome.map_or_else(Into::into, Into::into))
     }
 
@@ -303,16 +319,18 @@ impl ServerHandler for Handler {
         Ok(())
     }
 
-    async fn subscribe(&self, request: SubscribeRequestParams, _: Context) -> Answer<()> {
-        let mut subscribed = self.subscribed.lock();
-        if subscribed.len() >= MOST_SUBSCRIPTIONS || request.uri.len() > MOST_URI_BYTES {
+    async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Answer<()> {
+        if self.subscribed.lock().len() >= MOST_SUBSCRIPTIONS || request.uri.len() > MOST_URI_BYTES
+        {
             let message = format!(
                 "A session may subscribe to {MOST_SUBSCRIPTIONS} URIs of up to {MOST_URI_BYTES} bytes."
             );
             return Err(ErrorData::invalid_params(message, None));
         }
-        subscribed.insert(request.uri);
-        Ok(())
+        let end = self.session_end.child_token();
+        self.subscribed.lock().insert(request.uri.clone(), end.clone().drop_guard());
+        let subscribe = |client| self.dispatcher.subscribe(client, &request.uri, end);
+        Ok(self.exchange(context)?.run(subscribe).await?)
     }
 
     async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> Answer<()> {
@@ -325,10 +343,13 @@ impl ServerHandler for Handler {
         let Ok(caller) = self.caller(&context.extensions) else { return };
         let (mut changes, subscribed) =
             (self.dispatcher.registry.changes(), self.subscribed.clone());
+        let least = self.log_level.clone();
         let announce = async move {
+            let is_subscribed = |uri: &str| subscribed.lock().contains_key(uri);
+            let wants_log = |level| level as u8 >= *least.lock() as u8;
             loop {
                 let notification =
-                    next_change(&mut changes, &caller, |uri| subscribed.lock().contains(uri)).await;
+                    next_change(&mut changes, &caller, is_subscribed, wants_log).await;
                 let _ = context.peer.send_notification(notification).await;
             }
         };
@@ -345,10 +366,21 @@ impl ServerHandler for Handler {
     async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
         let caller = self.caller(&context.request_context().extensions)?;
         let mut changes = self.dispatcher.registry.changes();
+        let end = CancellationToken::new();
+        let _ends_subscriptions = end.clone().drop_guard();
+        let (exchange, dispatcher) =
+            (self.exchange(context.request_context().clone())?, self.dispatcher.clone());
+        let uris = context.accepted().resource_subscriptions.clone().unwrap_or_default();
+        let _subscribing = AbortOnDropHandle::new(tokio::spawn(async move {
+            for uri in uris.iter().take(MOST_SUBSCRIPTIONS) {
+                // The request has been acknowledged, so there is nobody to tell of a failure.
+                let _ = exchange.run(|client| dispatcher.subscribe(client, uri, end.clone())).await;
+            }
+        }));
         loop {
             tokio::select! {
                 // The sink turns away what was not asked for.
-                notification = next_change(&mut changes, &caller, |_| true) => {
+                notification = next_change(&mut changes, &caller, |_| true, |_| false) => {
                     let _ = context.sink().send(notification).await;
                 }
                 () = context.cancelled() => return Ok(()),

@@ -8,6 +8,7 @@ mod handler;
 pub mod http;
 mod in_flight;
 mod inbox;
+mod revisions;
 pub mod stdio;
 mod wire;
 
