@@ -19,6 +19,7 @@ mod seat;
 mod server;
 mod settings;
 mod subscriptions;
+mod tail;
 mod wire;
 
 pub use family::Hosted;

@@ -3,12 +3,12 @@
 
 use super::Hosting;
 use super::fault::Fault;
+use super::tail::Tail;
 use super::wire::{self, Message};
 use crate::backpressure::Backpressure;
 use crate::blocking::blocking;
 use crate::denial::Denial;
 use crate::sandbox::{Child, Job, Sandbox, Witness};
-use crate::text::printable;
 use anyhow::Result;
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -29,8 +29,6 @@ const DRAIN: Duration = Duration::from_millis(200);
 const CHUNK_BYTES: usize = 64 << 10;
 /// A longer line is parsed off the async workers.
 const MOST_INLINE_BYTES: usize = 64 << 10;
-const KEPT_BYTES: usize = 16 << 10;
-const SHOWN_BYTES: usize = 2000;
 
 /// Reading pauses after this much that nobody asked for, so that a flood slows only its source.
 const BYTES_PER_PAUSE: usize = 256 << 10;
@@ -267,35 +265,5 @@ async fn write_all(mut stdin: pipe::Sender, mut lines: mpsc::UnboundedReceiver<B
         if stdin.write_all(&line).await.is_err() {
             return;
         }
-    }
-}
-
-/// The end of a stream.
-#[derive(Default)]
-struct Tail {
-    bytes: Vec<u8>,
-    total: usize,
-}
-
-impl Tail {
-    fn push(&mut self, bytes: &[u8]) {
-        self.total += bytes.len();
-        self.bytes.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
-        if self.bytes.len() > 2 * KEPT_BYTES {
-            self.bytes.drain(..self.bytes.len() - KEPT_BYTES);
-        }
-    }
-
-    fn since(&self, mark: usize) -> String {
-        let start = self.bytes.len().saturating_sub(self.total - mark);
-        String::from_utf8_lossy(&self.bytes[start..]).into_owned()
-    }
-
-    /// Each line is marked, so that none can pass for an `allow` line of ours.
-    fn shown(&self, stream: &str) -> Option<String> {
-        let text = self.since(self.total.saturating_sub(SHOWN_BYTES));
-        let lines = text.lines().filter(|line| !line.trim().is_empty());
-        let lines: String = lines.map(|line| format!("\n| {}", printable(line))).collect();
-        (!lines.is_empty()).then(|| format!(" The end of its {stream}:{lines}"))
     }
 }

@@ -22,7 +22,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub const LIST_TIMEOUT: Duration = Duration::from_secs(10);
+pub const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 /// Between two listings, so that a server which announces changes without end costs little.
 const RELIST_PAUSE: Duration = Duration::from_millis(200);
 const IDLE_CHECKS: u32 = 10;

@@ -6,13 +6,14 @@
     reason = "logging and resources/subscribe are deprecated, but older clients use them"
 )]
 
+use super::changes::next_change;
 use super::exchange::Exchange;
 use super::{arrival, revisions};
 use crate::auth::Caller;
 use crate::backpressure::Backpressure;
-use crate::call::{Client, Notice, STATELESS};
+use crate::call::{Client, STATELESS};
 use crate::dispatch::{Dispatcher, RequestError};
-use crate::family::{Change, Changed, Completion, Reply};
+use crate::family::{Completion, Reply};
 use crate::random::short_id;
 use parking_lot::Mutex;
 use rmcp::model::*;
@@ -21,7 +22,6 @@ use rmcp::{RoleServer, ServerHandler};
 use serde_json::json;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
-use tokio::sync::broadcast::{self, error::RecvError};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -111,42 +111,6 @@ pub fn tool_result(mut reply: Reply) -> CallToolResult {
     result.meta =
         reply.extra.shift_remove("_meta").and_then(|meta| serde_json::from_value(meta).ok());
     result
-}
-
-/// The next change that this caller may hear of, as a notification.
-async fn next_change(
-    changes: &mut broadcast::Receiver<Change>,
-    caller: &Caller,
-    is_subscribed: impl Fn(&str) -> bool,
-    wants_log: impl Fn(LoggingLevel) -> bool,
-) -> ServerNotification {
-    loop {
-        let what = match changes.recv().await {
-            Ok(change) if change.family.as_ref().is_none_or(|family| caller.may_read(family)) => {
-                match change.what {
-                    Changed::ForCaller(id, what) if id == caller.id => *what,
-                    what => what,
-                }
-            }
-            Ok(_) => continue,
-            // Of all that was missed, this matters most.
-            Err(RecvError::Lagged(_)) => Changed::Tools,
-            Err(RecvError::Closed) => std::future::pending().await,
-        };
-        return match what {
-            Changed::Tools => ToolListChangedNotification::default().into(),
-            Changed::Prompts => PromptListChangedNotification::default().into(),
-            Changed::Resources => ResourceListChangedNotification::default().into(),
-            Changed::Resource(uri) if is_subscribed(&uri) => {
-                ResourceUpdatedNotification::new(ResourceUpdatedNotificationParam::new(uri)).into()
-            }
-            Changed::Log(Notice::Log { level, logger, data }) if wants_log(level) => {
-                let log = LoggingMessageNotificationParam::new(level, data).with_logger(logger);
-                LoggingMessageNotification::new(log).into()
-            }
-            _ => continue,
-        };
-    }
 }
 
 impl ServerHandler for Handler {

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod batch;
+mod changes;
 mod duplex;
 mod exchange;
 mod handler;
