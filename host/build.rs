@@ -1,4 +1,4 @@
-//! Builds the four built-in components, for `src/registry/builtin.rs` to embed.
+//! Builds the built-in plugins and the decoders, for `registry/builtin.rs` and `wasm/decoders.rs` to embed.
 
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::{env, fs};
 #[path = "../plugins/build_command.rs"]
 mod build_command;
 
-const BUILT_INS: [&str; 4] = ["fs", "git", "web", "memory"];
+const BUILT_INS: [&str; 7] = ["fs", "git", "web", "memory", "pdf", "office", "image"];
 /// Names a folder of prebuilt `combined_mcp_NAME.wasm` files, for builds that cannot nest Cargo.
 const PREBUILT: &str = "COMBINED_MCP_PREBUILT_PLUGINS";
 

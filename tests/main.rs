@@ -14,6 +14,8 @@ mod behaviour {
     mod config;
     mod confinement;
     mod connect;
+    mod documents;
+    mod documents_bad;
     mod durability;
     mod editing;
     mod everyday;
@@ -35,6 +37,7 @@ mod behaviour {
     mod hosted_protocol;
     mod http;
     mod ignoring;
+    mod images;
     mod large_trees;
     mod limits;
     mod live_loading;
@@ -43,6 +46,7 @@ mod behaviour {
     mod memory;
     mod memory_scopes;
     mod near_names;
+    mod notebooks;
     mod oauth;
     mod ordering;
     mod ordering_model;
@@ -55,6 +59,7 @@ mod behaviour {
     mod protocol;
     mod reading;
     mod search;
+    mod search_modes;
     mod shell;
     mod stdio;
     mod store_restore;

@@ -8,7 +8,7 @@ fn digest(name: &str) -> String {
 #[test]
 fn tools_and_call_go_through_the_same_path_as_a_client() {
     let world = World::new();
-    assert_eq!(world.run(&["tools"]).lines().count(), 28);
+    assert_eq!(world.run(&["tools"]).lines().count(), BUILT_IN_TOOLS);
     world.run(&["call", "writeFile", r#"{"path": "f", "content": "text\n"}"#]);
     assert_eq!(world.run(&["call", "readFile", r#"{"path": "f"}"#]), "text\n");
     has(world.fail(&["call", "readFile", r#"{"path": "../out/f"}"#]), "Denied");
@@ -73,7 +73,10 @@ fn a_plugin_is_added_pinned_inspected_listed_and_removed() {
     has(world.run(&["plugin", "list"]), &digest("word_count")[..12]);
     has(world.run(&["plugin", "inspect", "git"]), "combined-mcp:plugin/run");
     world.run(&["plugin", "remove", "word_count"]);
-    assert_eq!((world.read(World::CONFIG), world.run(&["tools"]).lines().count()), (before, 28));
+    assert_eq!(
+        (world.read(World::CONFIG), world.run(&["tools"]).lines().count()),
+        (before, BUILT_IN_TOOLS)
+    );
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn nothing_is_loaded_from_the_working_directory() {
         .write("tokens.json", "{")
         .write("plugins/x.wasm", fs::read(fixture("unruly")).unwrap());
     let mut client = world.client();
-    assert_eq!(client.tools().len(), 28);
+    assert_eq!(client.tools().len(), BUILT_IN_TOOLS);
     has(client.err("listDirectory", json!({"path": "../out"})), "Denied");
 }
 
@@ -64,7 +64,7 @@ fn nothing_is_loaded_from_the_working_directory() {
 fn read_only_hides_and_refuses_every_tool_that_changes_something() {
     let world = World::new();
     let mut client = world.client_with(&["--read-only"]);
-    let expected = "readFile listDirectory searchFiles findFiles gitStatus gitDiff gitLog gitShow fetchUrl getValue searchValues processStatus readProcessOutput";
+    let expected = "readFile readDocument listDirectory searchFiles findFiles gitStatus gitDiff gitLog gitShow fetchUrl getValue searchValues processStatus readProcessOutput";
     assert_eq!(client.tool_names().join(" "), expected);
     has(client.shell("touch f").err(), "--read-only");
     assert!(!world.exists("f"));
@@ -75,7 +75,7 @@ fn a_family_can_be_turned_off_and_a_folder_made_read_only() {
     let world = World::new();
     world.write("docs/f", "").config("[shell]\nenabled = false\n[plugins.web]\nenabled = false\n[plugins.fs]\nread = [\"TOP/box/docs\"]");
     let mut client = world.client();
-    assert_eq!(client.tools().len(), 21);
+    assert_eq!(client.tools().len(), BUILT_IN_TOOLS - 7);
     has(client.err("writeFile", json!({"path": "docs/f", "content": ""})), "read-only folder");
     client.ok("writeFile", json!({"path": "f", "content": ""}));
 }

@@ -150,8 +150,8 @@ fn other_types_come_as_they_are_or_are_named() {
         "image/png"
     );
     has(
-        fetch("200 OK\ncontent-type: application/pdf", "%PDF-1.7\n", "").ok(),
-        "application/pdf, 9 bytes",
+        fetch("200 OK\ncontent-type: application/zip", "PK\x03\x04\0\0\0\0\0", "").ok(),
+        "application/zip, 9 bytes",
     );
     has(
         fetch("404 Not Found\ncontent-type: text/html", "<h1>Gone away</h1>", "").err(),

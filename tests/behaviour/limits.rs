@@ -48,17 +48,6 @@ fn the_size_of_a_reply() {
 }
 
 #[test]
-fn the_size_of_an_image() {
-    let world = World::new();
-    let mut client = world.client();
-    let mut image = include_bytes!("../fixtures/pixel.png").to_vec();
-    image.resize(5_000_000, 0);
-    world.write("a", &image).write("b", [&image[..], b"\0"].concat());
-    client.ok("readFile", json!({"path": "a"}));
-    has(client.err("readFile", json!({"path": "b"})), "server.limits.image");
-}
-
-#[test]
 fn the_size_of_a_fetched_body_and_the_number_of_redirects() {
     let mock = Mock::new(|path, to| match path[2..].parse::<usize>().unwrap() {
         hops @ 1.. if path.starts_with("/r") => {

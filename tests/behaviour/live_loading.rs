@@ -27,7 +27,7 @@ fn adding_granting_replacing_and_removing_apply_at_once() {
     has(client.act("read", world.text("f"), "").err(), "Denied");
     fs::remove_file(world.path(&file("p"))).unwrap();
     client.incoming(CHANGED);
-    assert_eq!(client.tools().len(), 28);
+    assert_eq!(client.tools().len(), BUILT_IN_TOOLS);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_pin_holds_against_other_bytes() {
     world.plugin_as("unruly", "p");
     client.wait_for_log("not the pinned");
     assert!(client.has_tool("countWords") && !client.has_tool("act"));
-    assert_eq!(world.client().tools().len(), 28);
+    assert_eq!(world.client().tools().len(), BUILT_IN_TOOLS);
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn a_file_that_cannot_load_is_reported_by_its_cause_and_the_rest_works() {
     ] {
         has(&report, cause);
     }
-    assert_eq!(world.client().tools().len(), 29);
+    assert_eq!(world.client().tools().len(), BUILT_IN_TOOLS + 1);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn any_component_becomes_tools_under_the_same_grants() {
         .config("[plugins.foreign]\nenv = { MODE = \"plain\" }");
     let mut client = world.client();
     assert_eq!(
-        client.tool_names()[28..]
+        client.tool_names()[BUILT_IN_TOOLS..]
             .iter()
             .map(String::as_str)
             .collect::<std::collections::BTreeSet<_>>(),

@@ -68,7 +68,7 @@ fn a_bad_or_huge_line_gets_an_error_and_the_server_goes_on() {
         client.call("readFlie", json!({})).0["error"],
         json!({"code": -32602, "message": "There is no tool named readFlie. Did you mean readFile?"})
     );
-    assert_eq!(client.tools().len(), 28);
+    assert_eq!(client.tools().len(), BUILT_IN_TOOLS);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn the_handshake_and_the_tool_list_compile_nothing() {
     let mut client = world.write("f", "").client();
     let compiled =
         || world.path("../home/.cache/combined-mcp/compiled").read_dir().map_or(0, Iterator::count);
-    assert_eq!((client.tools().len(), compiled()), (28, 0));
+    assert_eq!((client.tools().len(), compiled()), (BUILT_IN_TOOLS, 0));
     client.ok("readFile", json!({"path": "f"}));
     assert_eq!(compiled(), 1, "a call compiles only its own plugin");
 }

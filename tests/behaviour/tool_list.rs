@@ -27,7 +27,7 @@ fn the_list_is_small_and_suits_strict_clients() {
     let mut client = world.client();
     assert!(client.request("tools/list", json!({})).to_string().len() <= 18_000);
     let tools = client.tools();
-    assert_eq!(tools.len(), 28);
+    assert_eq!(tools.len(), BUILT_IN_TOOLS);
     for tool in tools {
         let name = tool["name"].as_str().unwrap();
         assert_eq!(tool["inputSchema"]["type"], "object");

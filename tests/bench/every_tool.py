@@ -1,5 +1,6 @@
 """One pass through all the built-in tools, on inputs of a given size."""
 
+import json
 import re
 import shutil
 from collections import namedtuple
@@ -52,6 +53,9 @@ class Pass:
         edit = {"path": str(file), "oldString": "compute", "newString": "work", "replaceAll": True}
         step("editFile", lambda _: file.read_text() == text.replace("compute", "work"), **edit)
         file.unlink()
+        cells = [{"cell_type": "code", "source": line} for line in text.splitlines()]
+        (notebook := self.root / "cells.ipynb").write_text(json.dumps({"cells": cells}))
+        step("readDocument", f"## Cell {len(cells)} ", path=str(notebook), **WHOLE)
         step("listDirectory", every, path=folder, details=True, **WHOLE)
         step("searchFiles", every, path=folder, pattern=r"needle \d+", limit=100_000, **WHOLE)
         step("findFiles", every, path=folder, pattern="*.txt", limit=100_000, **WHOLE)

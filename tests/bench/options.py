@@ -3,7 +3,7 @@
 import argparse
 import re
 
-PARTS = ["peers", "start", "http", "bounds", "sandbox", "scale", "servers", "soak"]
+PARTS = ["peers", "start", "http", "bounds", "sandbox", "scale", "servers", "documents", "soak"]
 
 parser = argparse.ArgumentParser(prog="tests/bench/run")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
@@ -11,7 +11,7 @@ parser.add_argument(
     "--only",
     metavar="REGEX",
     default="",
-    help="only what matches. peers, sandbox: a row's name. start: first, plugins. http: "
+    help="only what matches. peers, sandbox, documents: a row's name. start: first, plugins. http: "
     "throughput, fairness, auth, sessions. bounds: waits, searches, unread, requests. "
     "scale: tools (or one transport), keys, body. servers: calls, idle",
 )

@@ -16,6 +16,8 @@ pub use std::time::Duration;
 pub use tiers::{at_every_level, in_both_tiers};
 pub use world::{World, allow_lines, fixture, is_root};
 
+pub const BUILT_IN_TOOLS: usize = 29;
+
 /// Only a hang should ever reach this.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 

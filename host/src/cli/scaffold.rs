@@ -12,6 +12,7 @@ macro_rules! vendored {
 }
 
 static VENDORED: &[(&str, &str)] = &vendored![
+    "wit/documents.wit",
     "wit/exports.wit",
     "wit/hints.wit",
     "wit/imports.wit",
@@ -27,6 +28,7 @@ static VENDORED: &[(&str, &str)] = &vendored![
     "plugins/sdk/macros/src/paths.rs",
     "plugins/sdk/src/bindings.rs",
     "plugins/sdk/src/client.rs",
+    "plugins/sdk/src/documents.rs",
     "plugins/sdk/src/error.rs",
     "plugins/sdk/src/export.rs",
     "plugins/sdk/src/http.rs",

@@ -1,7 +1,7 @@
 //! Bounding a reply, and paging through the rest of it.
 //!
-//! A cursor is an offset and the digest of the whole text. The text is kept for a few minutes, for
-//! its caller alone. After that a read-only tool is run again, and must give the same text.
+//! A cursor is an offset and the digest of the whole text. The text is kept, for its caller alone,
+//! until a few minutes after its last use. After that a read-only tool is run again, and must give the same text.
 
 use crate::auth::Caller;
 use crate::config::Limits;
@@ -90,8 +90,7 @@ impl Pages {
     ) -> Result<Option<Reply>, Stop> {
         let Some((offset, digest)) = &request.cursor else { return Ok(None) };
         let key = [&caller.id, &*tool.listed.name, digest];
-        let text = self.0.lock().iter().find(|kept| kept.key == key).map(|kept| kept.text.clone());
-        match text {
+        match self.take_up(key) {
             Some(text) => Ok(Some(Reply {
                 content: page(&text, *offset, digest, request.bytes)?,
                 ..Reply::default()
@@ -148,6 +147,15 @@ impl Pages {
         reply.content.splice(..0, page(&text, offset, &digest, request.bytes)?);
         self.keep([caller.id.clone(), tool.listed.name.to_string(), digest], text.into());
         Ok(reply)
+    }
+
+    /// A text that is still being read stays, and is the last to make room for others.
+    fn take_up(&self, key: [&str; 3]) -> Option<Arc<str>> {
+        let mut kept = self.0.lock();
+        let index = kept.iter().position(|one| one.key == key)?;
+        let Kept { key, text, .. } = kept.remove(index)?;
+        kept.push_back(Kept { key, text: text.clone(), since: Instant::now() });
+        Some(text)
     }
 
     fn keep(&self, key: [String; 3], text: Arc<str>) {

@@ -56,9 +56,15 @@ impl Code {
     pub fn built_in(wasm: &'static [u8], digest: &str) -> Result<Self> {
         let manifest = custom_section(wasm, MANIFEST_SECTION).context("it has no manifest")?;
         let manifest = serde_json::from_slice(manifest)?;
-        let description =
-            Description { digest: digest.to_owned(), manifest, ..Description::default() };
-        Ok(Self { source: Source::BuiltIn(wasm), description, compiled: OnceCell::new() })
+        let mut code = Self::embedded(wasm, digest);
+        code.description.manifest = manifest;
+        Ok(code)
+    }
+
+    /// It offers nothing, and its bytes are not touched until it is compiled.
+    pub(super) fn embedded(wasm: &'static [u8], digest: &str) -> Self {
+        let description = Description { digest: digest.to_owned(), ..Description::default() };
+        Self { source: Source::BuiltIn(wasm), description, compiled: OnceCell::new() }
     }
 
     /// Compiles the file and asks it what it offers, unless that is cached. A file that is not the

@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-const MOST_COMPILE_TIME: Duration = Duration::from_secs(600);
+pub const MOST_COMPILE_TIME: Duration = Duration::from_secs(600);
 
 /// The code is copied, not mapped: a mapped file that is damaged later would crash the server.
 #[allow(unsafe_code)]

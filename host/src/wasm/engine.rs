@@ -1,5 +1,6 @@
 //! The wasmtime engine, and the clock that interrupts guests.
 
+use super::decoders::{DECODERS_AT_ONCE, Decoders};
 use super::drive::LaneResources;
 use super::setup::Services;
 use super::state::{InstanceState, MOST_TABLE_ELEMENTS};
@@ -25,13 +26,19 @@ pub struct PluginHost {
     pub services: Arc<Services>,
     /// One for each instance that serves a call.
     pub(super) slots: Arc<Shares<LaneResources>>,
+    pub(super) decoders: Decoders,
     runtime: OnceLock<Result<Runtime, String>>,
 }
 
 impl PluginHost {
     pub fn new(config: &ServerConfig) -> Arc<Self> {
         let slots = Shares::new(config.limits().calls);
-        Arc::new(Self { services: Services::new(config), slots, runtime: OnceLock::new() })
+        Arc::new(Self {
+            services: Services::new(config),
+            slots,
+            decoders: Decoders::default(),
+            runtime: OnceLock::new(),
+        })
     }
 
     /// It starts when it is first needed.
@@ -54,7 +61,10 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(calls: usize) -> wasmtime::Result<Self> {
         // The pool reserves about two terabytes of address space, which a limit may forbid.
-        let instances = calls.saturating_mul(LIMITS_IN_ALL).saturating_add(SPARES);
+        let instances = calls
+            .saturating_add(DECODERS_AT_ONCE)
+            .saturating_mul(LIMITS_IN_ALL)
+            .saturating_add(SPARES);
         let pooled = Engine::new(config(true).allocation_strategy(pool(instances)));
         let is_pooled = pooled.is_ok();
         let engine = pooled.or_else(|_| Engine::new(&config(false)))?;

@@ -89,7 +89,7 @@ impl Instances {
             };
             let result = work(&compiled, &mut store, instance)
                 .await
-                .map_err(|trap| crashed(&trap, store.data()));
+                .map_err(|trap| Stop::Crashed(cause(&trap, store.data())));
             if tracing::enabled!(tracing::Level::DEBUG) && !store.data().printed.text().is_empty() {
                 tracing::debug!(
                     "{} printed {:?}",
@@ -121,15 +121,7 @@ impl Instances {
         compiled: &Compiled,
         call: Arc<Call>,
     ) -> Result<(Store<InstanceState>, Instance), Stop> {
-        let mut store =
-            Store::new(compiled.pre.engine(), InstanceState::new(self.setup.clone(), call));
-        store.limiter(|state| state);
-        store.epoch_deadline_async_yield_and_update(1);
-        store.set_epoch_deadline(1);
-        match compiled.pre.instantiate_async(&mut store).await {
-            Ok(instance) => Ok((store, instance)),
-            Err(trap) => Err(crashed(&trap, store.data())),
-        }
+        instantiate(compiled, &self.host, self.setup.clone(), call).await
     }
 
     /// Clears a used instance away and makes the next, after the reply. Both take room in the
@@ -159,10 +151,27 @@ impl Instances {
     }
 }
 
-fn crashed(trap: &wasmtime::Error, state: &InstanceState) -> Stop {
+pub async fn instantiate(
+    compiled: &Compiled,
+    host: &Arc<PluginHost>,
+    setup: Arc<Setup>,
+    call: Arc<Call>,
+) -> Result<(Store<InstanceState>, Instance), Stop> {
+    let mut store =
+        Store::new(compiled.pre.engine(), InstanceState::new(host.clone(), setup, call));
+    store.limiter(|state| state);
+    store.epoch_deadline_async_yield_and_update(1);
+    store.set_epoch_deadline(1);
+    match compiled.pre.instantiate_async(&mut store).await {
+        Ok(instance) => Ok((store, instance)),
+        Err(trap) => Err(Stop::Crashed(cause(&trap, store.data()))),
+    }
+}
+
+pub fn cause(trap: &wasmtime::Error, state: &InstanceState) -> String {
     let cause = trap.root_cause().to_string();
-    Stop::Crashed(match state.printed.text().as_str() {
+    match state.printed.text().as_str() {
         "" => cause,
         printed => format!("{cause}\nIt printed:\n{printed}"),
-    })
+    }
 }

@@ -5,6 +5,8 @@ mod cache;
 mod code;
 mod compile;
 mod convert;
+mod decoders;
+mod documents;
 mod drive;
 mod engine;
 mod foreign;

@@ -1,5 +1,8 @@
 //! What one instance holds on the host: its capabilities, put together.
 
+use super::decoders::Decoding;
+use super::documents::DocumentsCapability;
+use super::engine::PluginHost;
 use super::printed::Printed;
 use super::setup::Setup;
 use crate::call::Call;
@@ -25,6 +28,7 @@ const MOST_HANDLES: usize = 1024;
 pub struct InstanceState {
     setup: Arc<Setup>,
     client: ClientCapability,
+    documents: DocumentsCapability,
     files: FilesCapability,
     wasi_files: WasiFilesCapability,
     run: RunCapability,
@@ -46,6 +50,7 @@ impl InstanceState {
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
         env::link(linker, |state| &state.setup.grants)?;
         ClientCapability::link(linker, |state| &mut state.entered().client)?;
+        DocumentsCapability::link(linker, |state| &mut state.entered().documents)?;
         FilesCapability::link(linker, |state| &mut state.entered().files)?;
         RunCapability::link(linker, |state| &mut state.entered().run)?;
         StoreCapability::link(linker, |state| &mut state.entered().store)?;
@@ -55,7 +60,8 @@ impl InstanceState {
         })
     }
 
-    pub fn new(setup: Arc<Setup>, call: Arc<Call>) -> Self {
+    pub fn new(host: Arc<PluginHost>, setup: Arc<Setup>, call: Arc<Call>) -> Self {
+        let decoding = Decoding { host, setup: setup.clone(), call: call.clone() };
         let services = &setup.services;
         let context = Arc::new(Context {
             files: FileAccess { grants: setup.grants.clone(), read_only: call.read_only },
@@ -74,6 +80,7 @@ impl InstanceState {
         table.set_max_capacity(MOST_HANDLES);
         Self {
             client: ClientCapability::new(context.clone(), services.changes.clone()),
+            documents: DocumentsCapability { context: context.clone(), decoding },
             files: FilesCapability::new(context.clone()),
             wasi_files: WasiFilesCapability::new(context.clone()),
             run: RunCapability::new(context.clone(), setup.sandbox.clone()),
@@ -95,7 +102,7 @@ impl InstanceState {
         *self = Self {
             memory: self.memory,
             table_elements: self.table_elements,
-            ..Self::new(self.setup.clone(), call)
+            ..Self::new(self.documents.decoding.host.clone(), self.setup.clone(), call)
         };
     }
 

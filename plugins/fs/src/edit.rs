@@ -94,6 +94,9 @@ impl Request<'_> {
             replaced += edited.count;
             text = edited.text.into();
         }
+        if crate::document::is_notebook(&files::resolve(path)?) {
+            crate::document::check_notebook(path, &text)?;
+        }
         let edited = storage.file(&text)?;
         if *edited == *stored {
             return Ok(format!("{path} is unchanged: the new text is the same as the old."));

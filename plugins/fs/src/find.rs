@@ -1,6 +1,6 @@
 //! `listDirectory`, `searchFiles` and `findFiles`. The host walks; this words the result.
 
-use crate::omissions;
+use crate::{counted, omissions};
 use combined_mcp_sdk::files::{self, Gaps, Kind, ScanOptions, Selection, WalkOptions};
 use combined_mcp_sdk::search::{self, Omission};
 use combined_mcp_sdk::{Result, tool};
@@ -75,6 +75,10 @@ pub fn search_files(
     /// Lines around each match
     context: Option<u64>,
     files_only: bool,
+    /// Give path:matches
+    count: bool,
+    /// Matches may span lines; (?s) lets . match \n
+    multiline: bool,
     /// Search ignored files too
     no_ignore: bool,
     /// Most matches; default 200
@@ -82,7 +86,7 @@ pub fn search_files(
 ) -> Result<String> {
     let root = Root::at(path)?;
     let selection = root.selection(include.unwrap_or_default(), exclude, no_ignore);
-    let wanted_context = if files_only { 0 } else { context.unwrap_or(0) };
+    let wanted_context = if files_only || count { 0 } else { context.unwrap_or(0) };
     let context = wanted_context.min(MOST_CONTEXT) as u32;
     let most_matches = MOST_RESULTS / u64::from(2 * context + 1);
     let limit = at_most(limit, 200, most_matches);
@@ -95,7 +99,10 @@ pub fn search_files(
         limit,
         line_bytes: 300,
     };
-    let (scanned, omitted) = search::scan(&root.real, &selection, &options)?;
+    if count {
+        return count_matches(&root, &selection, &options, multiline);
+    }
+    let (scanned, omitted) = search::scan(&root.real, &selection, &options, multiline)?;
     let mut text = String::new();
     for file in &scanned.files {
         let mut name = String::new();
@@ -122,6 +129,34 @@ pub fn search_files(
         let _ = writeln!(text, "[There are more than {limit}. Narrow the search{advice}.]");
     }
     Ok(root.finish(text, "No matches.", &scanned.gaps, &omitted))
+}
+
+fn count_matches(
+    root: &Root,
+    selection: &Selection,
+    options: &ScanOptions,
+    multiline: bool,
+) -> Result<String> {
+    let (found, omitted) = search::count(&root.real, selection, options, multiline)?;
+    let mut text = String::new();
+    for file in &found.files {
+        root.push_path(&mut text, &file.path);
+        let _ = write!(text, ":{}", file.matches);
+        // grep counts lines, so a reader may expect either number.
+        if file.lines < file.matches {
+            let _ = write!(text, " (on {})", counted(file.lines as usize, "line"));
+        }
+        text.push('\n');
+    }
+    let (files, matches) = (found.total_files, found.total_matches);
+    if files > options.limit {
+        let (limit, advice) = (options.limit, advice_on_limit(options.limit, MOST_RESULTS));
+        let _ = writeln!(text, "[The first {limit} files. Narrow the search{advice}.]");
+    }
+    if files > 1 {
+        let _ = writeln!(text, "[{matches} matches in {files} files.]");
+    }
+    Ok(root.finish(text, "No matches.", &found.gaps, &omitted))
 }
 
 /// Find files by glob, such as src/**/*.{js,ts}. Without a slash it matches names at any depth.

@@ -1,6 +1,7 @@
 //! The file tools.
 
 mod diff;
+mod document;
 mod edit;
 mod encoding;
 mod endings;
@@ -17,6 +18,7 @@ mod write;
 combined_mcp_sdk::plugin! {
     tools: [
         read::read_file,
+        document::read_document,
         write::write_file,
         edit::edit_file,
         find::list_directory,

@@ -39,6 +39,7 @@ fn heading(reason: &str) -> &str {
         "binary-match" => "Binary files that match; give one as path to see how",
         "binary" => "Binary files not searched",
         "long-line" => "Searched only up to a line of over 64 MiB",
+        "too-large" => "Over 64 MiB, so not searched with multiline",
         "encoding" => "Not UTF-8, so only ASCII could match",
         "link" => "Links not followed; give one as path to follow it",
         "special" => "Special files not searched",

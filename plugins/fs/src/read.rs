@@ -1,8 +1,9 @@
 //! `readFile`.
 
+use crate::document;
 use crate::encoding::Storage;
 use crate::page::{self, Position, Text};
-use combined_mcp_sdk::{Content, Result, bail, files, limits, media, tool};
+use combined_mcp_sdk::{Content, Result, bail, documents, files, limits, media, tool};
 use std::fs::File;
 use std::io::{Cursor as InMemory, Read, SeekFrom};
 use std::num::NonZeroU64;
@@ -47,20 +48,23 @@ pub fn read_file(
     let mut failures = 0;
     for (index, path) in paths.iter().enumerate().skip(first) {
         let is_last = index + 1 == paths.len();
+        let earlier_blocks = reply.content.len();
         if several {
             let heading = format!("==> {path} <==\n");
             if index > first
                 && reply.room < heading.len() + NOTE_BYTES + NOT_UTF8.len() + LEAST_ROOM
             {
-                reply.say(format!(
-                    "[Cut before file {}. Continue with cursor: \"{index}\"]",
-                    index + 1
-                ));
+                reply.cut_before(index);
                 break;
             }
             reply.say(heading);
         }
         match request.read(path, resume.take(), is_last, &mut reply) {
+            Ok(None) if index > first && reply.has_too_much_media() => {
+                reply.content.truncate(earlier_blocks);
+                reply.cut_before(index);
+                break;
+            }
             Ok(None) => {}
             Ok(Some(Position { byte, line, lines_left })) => {
                 // Lines count down from the maximum when no limit was given.
@@ -111,6 +115,17 @@ impl Reply {
         self.room = self.room.saturating_sub(text.len());
         self.content.push(Content::Text(text));
     }
+
+    fn cut_before(&mut self, index: usize) {
+        self.say(format!("[Cut before file {}. Continue with cursor: \"{index}\"]", index + 1));
+    }
+
+    fn has_too_much_media(&self) -> bool {
+        let size =
+            |block: &Content| if let Content::Image(image) = block { image.data.len() } else { 0 };
+        let total: usize = self.content.iter().map(size).sum();
+        total > 0 && limits::get("image").is_some_and(|limit| total as u64 > limit)
+    }
 }
 
 struct Request {
@@ -135,8 +150,16 @@ impl Request {
         reply: &mut Reply,
     ) -> Result<Option<Position>> {
         let real = files::resolve(path)?;
-        self.read_resolved(&real, resume, is_last, reply)
-            .map_err(|error| format!("{path}: {}", error.message().unwrap_or_default()).into())
+        // A notebook's exact text is still given, since an edit needs it.
+        let note = if document::is_notebook(&real) { document::NOTEBOOK_NOTE } else { "" };
+        reply.room = reply.room.saturating_sub(note.len());
+        let cut = self
+            .read_resolved(&real, resume, is_last, reply)
+            .map_err(|error| format!("{path}: {}", error.message().unwrap_or_default()))?;
+        if !note.is_empty() {
+            reply.content.push(note.into());
+        }
+        Ok(cut)
     }
 
     fn read_resolved(
@@ -157,13 +180,20 @@ impl Request {
         let storage = Storage::of(&start, self.encoding.as_deref())?;
         if self.encoding.is_none() && !storage.is_utf16() {
             if media::image_type(&start).is_some() {
-                media::check_image_size(size)?;
-                file.read_to_end(&mut start)?;
-                reply.content.push(media::image(start)?);
+                start.reserve(size.min(documents::MOST_IMAGE_FILE_BYTES) as usize);
+                file.take(documents::MOST_IMAGE_FILE_BYTES).read_to_end(&mut start)?;
+                for block in documents::fitted_image(start)? {
+                    match block {
+                        Content::Text(note) => reply.say(note),
+                        image => reply.content.push(image),
+                    }
+                }
                 return Ok(None);
             }
             if let Some(kind) = media::binary_type(&start) {
-                reply.say(format!("[A binary file: {kind}, {size} bytes.]"));
+                let advice =
+                    if document::is_document(path, kind) { " Use readDocument." } else { "" };
+                reply.say(format!("[A binary file: {kind}, {size} bytes.{advice}]"));
                 return Ok(None);
             }
         }

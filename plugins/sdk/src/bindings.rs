@@ -72,3 +72,11 @@ pub mod search {
         with: { "combined-mcp:plugin/files@1.0.0": crate::bindings::plugin::combined_mcp::plugin::files },
     });
 }
+
+pub mod documents {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "with-documents",
+        with: { "combined-mcp:plugin/types@1.0.0": crate::bindings::plugin::combined_mcp::plugin::types },
+    });
+}

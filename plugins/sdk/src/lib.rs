@@ -14,6 +14,7 @@
 
 mod bindings;
 pub mod client;
+pub mod documents;
 mod error;
 mod export;
 pub mod http;

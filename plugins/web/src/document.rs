@@ -1,8 +1,9 @@
-//! What a response holds: a page, other text, an image, or data that can only be named.
+//! What a response holds: a page, other text, an image, a PDF, or data that can only be named.
 
 use crate::body::Body;
 use crate::charset;
 use crate::html::{Page, Syntax};
+use combined_mcp_sdk::documents::{self, Selection, Source};
 use combined_mcp_sdk::http::Response;
 use combined_mcp_sdk::{Content, Result, bail, media};
 use url::Url;
@@ -14,6 +15,8 @@ const ERROR_TEXT_BYTES: usize = 500;
 pub enum Document {
     Page(Box<Page>),
     Other(Content),
+    /// A PDF, or an image with its note.
+    Decoded(Vec<Content>),
 }
 
 pub fn read(response: Response, url: &Url, raw: bool) -> Result<Document> {
@@ -30,10 +33,10 @@ pub fn read(response: Response, url: &Url, raw: bool) -> Result<Document> {
     let mut body = body?;
     body.read_up_to(media::SAMPLE_BYTES)?;
     if media::image_type(&body.bytes).is_some() {
-        media::check_image_size(body.stated_size.unwrap_or(0))?;
-        let image = body.read_all()?;
-        media::check_image_size(image.len() as u64)?;
-        return media::image(image).map(Document::Other);
+        return documents::fitted_image(body.read_all()?).map(Document::Decoded);
+    }
+    if documents::is_pdf(&body.bytes) {
+        return read_pdf(body.read_all()?, url).map(Document::Decoded);
     }
     if let Some(kind) = binary_type(&body.bytes, &content_type) {
         let size = match body.stated_size {
@@ -43,6 +46,17 @@ pub fn read(response: Response, url: &Url, raw: bool) -> Result<Document> {
         return Ok(Document::Other(format!("[A binary file: {kind}, {size} bytes.]").into()));
     }
     from_text(body.read_all()?, &content_type, url, raw)
+}
+
+/// As in a browser, `#page=3` starts at that page. `#page=3&image` shows it as a picture.
+fn read_pdf(bytes: Vec<u8>, url: &Url) -> Result<Vec<Content>> {
+    let parameters = || url.fragment().unwrap_or_default().split('&');
+    let image = parameters().any(|parameter| parameter == "image");
+    let pages = parameters().find_map(|parameter| parameter.strip_prefix("page=")).map(|pages| {
+        let is_start = !image && pages.parse::<u32>().is_ok();
+        if is_start { format!("{pages}-") } else { pages.to_owned() }
+    });
+    Ok(documents::read(&Source::Bytes(bytes), &Selection { pages, sheet: None, image })?)
 }
 
 fn from_text(bytes: Vec<u8>, content_type: &str, url: &Url, raw: bool) -> Result<Document> {
@@ -65,7 +79,7 @@ fn error_text(mut body: Body, content_type: &str, url: &Url, raw: bool) -> Resul
     let text = match from_text(body.bytes, content_type, &whole_page, raw)? {
         Document::Page(page) => page.into_text(),
         Document::Other(Content::Text(text)) => text,
-        Document::Other(_) => String::new(),
+        Document::Other(_) | Document::Decoded(_) => String::new(),
     };
     let text = text.trim();
     if is_whole && text.len() <= ERROR_TEXT_BYTES {

@@ -23,7 +23,7 @@ const MOST_REFRESH_SECONDS: u64 = 10;
 /// A short notice that a page has moved may stay longer, but not as long as a login that times out.
 const MOST_NOTICE_SECONDS: u64 = 30;
 
-/// Fetch a web page as Markdown, or other text or an image as it is. A #fragment starts at that section.
+/// Fetch a web page or PDF as Markdown, or other text or an image as it is. A #fragment starts at that section.
 #[tool(read_only, open_world)]
 fn fetch_url(
     url: String,
@@ -50,6 +50,7 @@ fn fetch(session: &mut Session, raw: bool) -> Result<Vec<Content>> {
             response.header("refresh").and_then(|value| refresh::parse(&value, &session.url));
         let mut page = match document::read(response, &session.url, raw)? {
             Document::Page(page) => page,
+            Document::Decoded(content) => return Ok(after_notes(&notes, content)),
             Document::Other(content) => {
                 let is_notice =
                     matches!(&content, Content::Text(text) if text.len() <= LITTLE_TEXT);
@@ -58,7 +59,7 @@ fn fetch(session: &mut Session, raw: bool) -> Result<Vec<Content>> {
                     .and_then(|refresh| next_hop(session, &refresh, true))
                 {
                     Some(next) => session.hop_to(next)?,
-                    None => return Ok(after_notes(&notes, content)),
+                    None => return Ok(after_notes(&notes, vec![content])),
                 }
                 continue;
             }
@@ -89,8 +90,8 @@ fn fetch(session: &mut Session, raw: bool) -> Result<Vec<Content>> {
 }
 
 /// The notes get blocks of their own, so that the content stays as it is.
-fn after_notes(notes: &[String], content: Content) -> Vec<Content> {
-    notes.iter().map(|note| format!("[{note}]").into()).chain([content]).collect()
+fn after_notes(notes: &[String], content: Vec<Content>) -> Vec<Content> {
+    notes.iter().map(|note| format!("[{note}]").into()).chain(content).collect()
 }
 
 /// Where a refresh leads, if it is a redirect in all but name. Its delay is not waited for.

@@ -10,6 +10,7 @@ mod in_place;
 mod lock;
 mod near;
 mod omissions;
+mod query;
 mod rename;
 mod replace;
 mod scan;
@@ -183,7 +184,7 @@ impl bindings::Host for FilesCapability {
         options: ScanOptions,
     ) -> Result<Scanned, String> {
         let (mut scanned, omissions) =
-            bindings::search::Host::scan(self, root, selection, options).await?;
+            bindings::search::Host::scan(self, root, selection, options, false).await?;
         search::count_as_unreadable(&mut scanned.gaps, omissions);
         Ok(scanned)
     }

@@ -1,14 +1,15 @@
 //! Searching the files of a walk in parallel.
 
-use super::bindings::{FileLines, Kind, Line, Omission, ScanOptions, Scanned, WalkOptions};
+use super::bindings::search::{Counted, FileCount};
+use super::bindings::{FileLines, Kind, Line, Omission, Scanned, WalkOptions};
 use super::deadline::Deadline;
 use super::filter::Filter;
-use super::omissions::Reason;
+use super::omissions::{Omissions, Reason};
+use super::query::Query;
 use super::searcher::{FileSearcher, Searched};
 use super::walk::{self, Found};
 use crate::grants::{FileAccess, FileError};
 use crate::paths;
-use grep_regex::RegexMatcher;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use std::ffi::OsStr;
@@ -18,14 +19,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+/// What each file gave that gave anything, in order.
+pub struct Results {
+    files: Vec<(Vec<u8>, Searched)>,
+    omissions: Omissions,
+}
+
 pub fn scan(
     files: &FileAccess,
     root: &Path,
     filter: &Filter,
-    matcher: &RegexMatcher,
-    options: &ScanOptions,
+    query: &Query,
     deadline: &Deadline,
-) -> Result<(Scanned, Vec<Omission>), FileError> {
+) -> Result<Results, FileError> {
     let every_file =
         WalkOptions { folders: false, details: false, max_depth: None, limit: u32::MAX };
     let walk::Tree { root: handle, found, mut omissions } =
@@ -54,19 +60,22 @@ pub fn scan(
             Kind::Other => Some(Reason::Special),
             Kind::Link | Kind::Folder => None,
         };
-        Searched { lines: Vec::new(), omitted }
+        Searched::omitted(omitted)
     };
 
     // Files are taken in order, so stopping at the limit still leaves a prefix of the full result.
     let (next, matches, bytes) = (AtomicUsize::new(0), AtomicUsize::new(0), AtomicUsize::new(0));
     let (results, is_partial) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     let work = || {
-        let mut searcher = FileSearcher::new(matcher.clone(), options, deadline, &bytes);
-        while matches.load(Ordering::Relaxed) <= options.limit as usize {
+        let mut searcher = FileSearcher::new(query, deadline, &bytes);
+        while matches.load(Ordering::Relaxed) <= query.options.limit as usize {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(entry) = found.get(index) else { break };
             let searched = search(&mut searcher, entry);
-            if !searched.lines.is_empty() || searched.omitted.is_some() {
+            if !searched.lines.is_empty()
+                || searched.count.matches > 0
+                || searched.omitted.is_some()
+            {
                 matches.fetch_add(count_matches(&searched.lines), Ordering::Relaxed);
                 results.lock().push((index, searched));
             }
@@ -86,29 +95,53 @@ pub fn scan(
 
     let mut results = results.into_inner();
     results.sort_unstable_by_key(|(index, _)| *index);
-    let (mut files, mut left, mut more) = (Vec::new(), options.limit as usize, false);
-    for (index, Searched { mut lines, omitted }) in results {
-        let path = &found[index].path;
-        if let Some(reason) = omitted {
-            omissions.add(reason, path);
-        }
-        let count = count_matches(&lines);
-        more = count > left;
-        if more {
-            keep_first_matches(&mut lines, left, options.context);
-        }
-        if !lines.is_empty() {
-            files.push(FileLines { path: String::from_utf8_lossy(path).into(), lines });
-        }
-        // How far the threads got beyond this file is chance, and a reply must not depend on it.
-        if more {
-            break;
-        }
-        left -= count;
-    }
+    let files = results.into_iter().map(|(index, searched)| (found[index].path.to_vec(), searched));
     omissions.is_partial |= is_partial.into_inner();
-    let (gaps, omissions) = omissions.report();
-    Ok((Scanned { files, more, gaps }, omissions))
+    Ok(Results { files: files.collect(), omissions })
+}
+
+impl Results {
+    pub fn lines(mut self, query: &Query) -> (Scanned, Vec<Omission>) {
+        let (mut files, mut left, mut more) = (Vec::new(), query.options.limit as usize, false);
+        for (path, Searched { mut lines, omitted, .. }) in self.files {
+            if let Some(reason) = omitted {
+                self.omissions.add(reason, &path);
+            }
+            let count = count_matches(&lines);
+            more = count > left;
+            if more {
+                keep_first_matches(&mut lines, left, query.options.context);
+            }
+            if !lines.is_empty() {
+                files.push(FileLines { path: String::from_utf8_lossy(&path).into(), lines });
+            }
+            // How far the threads got beyond this file is chance, and a reply must not depend on it.
+            if more {
+                break;
+            }
+            left -= count;
+        }
+        let (gaps, omissions) = self.omissions.report();
+        (Scanned { files, more, gaps }, omissions)
+    }
+
+    pub fn counts(mut self, query: &Query) -> (Counted, Vec<Omission>) {
+        let mut files = Vec::new();
+        for (path, Searched { count, omitted, .. }) in self.files {
+            if let Some(reason) = omitted {
+                self.omissions.add(reason, &path);
+            }
+            if count.matches > 0 {
+                let path = String::from_utf8_lossy(&path).into();
+                files.push(FileCount { path, matches: count.matches, lines: count.lines });
+            }
+        }
+        let total_files = files.len() as u32;
+        let total_matches = files.iter().map(|file| file.matches).sum();
+        files.truncate(query.options.limit as usize);
+        let (gaps, omissions) = self.omissions.report();
+        (Counted { files, total_files, total_matches, gaps }, omissions)
+    }
 }
 
 fn count_matches(lines: &[Line]) -> usize {

@@ -5,7 +5,9 @@ use super::bindings::{
 };
 use super::filter::Filter;
 use super::omissions::Reason;
-use super::{FilesCapability, scan, searcher, walk};
+use super::query::Query;
+use super::scan::{self, Results};
+use super::{FilesCapability, walk};
 use crate::grants::Access;
 use crate::platform::with_lean_heap;
 
@@ -31,11 +33,36 @@ impl search::Host for FilesCapability {
         root: String,
         selection: Selection,
         options: ScanOptions,
+        multiline: bool,
     ) -> Result<(Scanned, Vec<Omission>), String> {
-        let (root, filter) = (self.find(&root, Access::Read, true)?, Filter::new(&selection)?);
-        let matcher = searcher::matcher(&options)?;
+        self.search(&root, &selection, Query::new(options, multiline, false)?, Results::lines).await
+    }
+
+    async fn count(
+        &mut self,
+        root: String,
+        selection: Selection,
+        options: ScanOptions,
+        multiline: bool,
+    ) -> Result<(search::Counted, Vec<Omission>), String> {
+        let options = ScanOptions { context: 0, first_only: false, ..options };
+        self.search(&root, &selection, Query::new(options, multiline, true)?, Results::counts).await
+    }
+}
+
+impl FilesCapability {
+    async fn search<T: Send + 'static>(
+        &mut self,
+        root: &str,
+        selection: &Selection,
+        query: Query,
+        report: fn(Results, &Query) -> T,
+    ) -> Result<T, String> {
+        let (root, filter) = (self.find(root, Access::Read, true)?, Filter::new(selection)?);
         self.on_disk(move |files, deadline| {
-            with_lean_heap(|| scan::scan(files, &root, &filter, &matcher, &options, deadline))
+            with_lean_heap(|| {
+                Ok(report(scan::scan(files, &root, &filter, &query, deadline)?, &query))
+            })
         })
         .await
     }

@@ -1,11 +1,12 @@
 //! Searching one file after another, with ripgrep's searcher.
 
-use super::bindings::{Line, ScanOptions};
+use super::bindings::Line;
 use super::content::{self, Content};
 use super::deadline::Deadline;
 use super::omissions::Reason;
+use super::query::Query;
 use grep_matcher::Matcher;
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -14,28 +15,31 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// A file up to this size is read with one system call; a larger one streams.
 const WHOLE_FILE_BYTES: u64 = 256 << 10;
 const MOST_LINE_BYTES: usize = 64 << 20;
+/// Enough for `$` or `\b` to see the next character.
+const LOOK_AHEAD_BYTES: usize = 4;
 /// Bounds the memory of one result.
 const MOST_RESULT_BYTES: usize = 64 << 20;
-
-pub fn matcher(options: &ScanOptions) -> Result<RegexMatcher, String> {
-    let mut builder = RegexMatcherBuilder::new();
-    builder
-        .fixed_strings(options.literal)
-        .case_insensitive(options.ignore_case)
-        .size_limit(10 << 20);
-    // In this order, `$` also matches before a carriage return while lines still end at `\n`.
-    builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
-    builder.build(&options.pattern).map_err(|error| {
-        format!("pattern: {error}\nMatching is by line, without look-around. Set literal to search for plain text.")
-    })
-}
 
 /// What one file gave.
 #[derive(Default)]
 pub struct Searched {
     pub lines: Vec<Line>,
+    pub count: Count,
     /// Why there may be more in it.
     pub omitted: Option<Reason>,
+}
+
+/// It stays at zero unless the query only counts.
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub matches: u64,
+    pub lines: u64,
+}
+
+impl Searched {
+    pub fn omitted(omitted: Option<Reason>) -> Self {
+        Self { omitted, ..Self::default() }
+    }
 }
 
 pub struct FileSearcher<'a> {
@@ -48,26 +52,31 @@ pub struct FileSearcher<'a> {
 
 impl<'a> FileSearcher<'a> {
     /// `bytes` counts what all the searchers of one scan have collected.
-    pub fn new(
-        matcher: RegexMatcher,
-        options: &'a ScanOptions,
-        deadline: &'a Deadline,
-        bytes: &'a AtomicUsize,
-    ) -> Self {
+    pub fn new(query: &'a Query, deadline: &'a Deadline, bytes: &'a AtomicUsize) -> Self {
+        let Query { options, matcher, .. } = query;
         let searcher = SearcherBuilder::new()
+            .multi_line(query.is_multiline)
+            .line_number(!query.only_counts)
             .heap_limit(Some(MOST_LINE_BYTES))
             .before_context(options.context as usize)
             .after_context(options.context as usize)
             .build();
         let sink = Collector {
-            options,
+            query,
+            count: Count::default(),
             matcher: matcher.clone(),
             lines: Vec::new(),
             matches: 0,
             first_only: false,
             bytes,
         };
-        Self { searcher, matcher, buffer: vec![0; content::SAMPLE_BYTES], sink, deadline }
+        Self {
+            searcher,
+            matcher: matcher.clone(),
+            buffer: vec![0; content::SAMPLE_BYTES],
+            sink,
+            deadline,
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -83,18 +92,18 @@ impl<'a> FileSearcher<'a> {
             self.buffer = vec![0; WHOLE_FILE_BYTES as usize];
         }
         let Ok(length) = fill(file, &mut self.buffer[..wanted]) else {
-            return Searched { lines: Vec::new(), omitted: Some(Reason::Unreadable) };
+            return Searched::omitted(Some(Reason::Unreadable));
         };
         let start = &self.buffer[..length];
         let content = Content::of(start);
         // A small binary file has been read already, so it is named only if it matches.
         let hides_lines = content == Content::Binary && !is_named;
         if content == Content::Utf32 || hides_lines && !is_small {
-            return Searched { lines: Vec::new(), omitted: Some(Reason::Binary) };
+            return Searched::omitted(Some(Reason::Binary));
         }
 
         self.sink.matches = 0;
-        self.sink.first_only = self.sink.options.first_only || hides_lines;
+        self.sink.first_only = self.sink.query.options.first_only || hides_lines;
         let mark = if let Content::Utf16 { missing_mark } = content { missing_mark } else { b"" };
         let mut rest = Rest { file, deadline: self.deadline, has_failed: false };
         let result = if is_small && mark.is_empty() {
@@ -104,24 +113,28 @@ impl<'a> FileSearcher<'a> {
             self.searcher.search_reader(&self.matcher, all, &mut self.sink)
         };
         let mut lines = std::mem::take(&mut self.sink.lines);
+        let mut count = std::mem::take(&mut self.sink.count);
         let is_misread = || {
             content == Content::Text
-                && !self.sink.options.pattern.is_ascii()
+                && !self.sink.query.options.pattern.is_ascii()
                 && !content::is_utf8(start)
         };
         let omitted = match result {
             Err(error) if error.kind() == ErrorKind::TimedOut => None,
             Err(_) if rest.has_failed => Some(Reason::Unreadable),
-            // The searcher's only error of its own is that a line outgrew its buffer.
+            // The searcher's only error of its own is that a line, or the whole file, outgrew its buffer.
+            Err(_) if self.searcher.multi_line_with_matcher(&self.matcher) => {
+                Some(Reason::TooLarge)
+            }
             Err(_) => Some(Reason::LongLine),
-            Ok(()) if hides_lines && !lines.is_empty() => {
-                lines.clear();
+            Ok(()) if hides_lines && (!lines.is_empty() || count.matches > 0) => {
+                (lines, count) = Default::default();
                 Some(Reason::BinaryMatch)
             }
             Ok(()) if is_misread() => Some(Reason::Encoding),
             Ok(()) => None,
         };
-        Searched { lines, omitted }
+        Searched { lines, count, omitted }
     }
 }
 
@@ -156,7 +169,8 @@ impl Read for Rest<'_> {
 }
 
 struct Collector<'a> {
-    options: &'a ScanOptions,
+    query: &'a Query,
+    count: Count,
     matcher: RegexMatcher,
     lines: Vec<Line>,
     matches: u32,
@@ -169,11 +183,30 @@ impl Collector<'_> {
     fn add(&mut self, number: Option<u64>, line: &[u8], matches: bool) {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
-        let most = self.options.line_bytes as usize;
+        let most = self.query.options.line_bytes as usize;
         let hit = if line.len() > most { self.matcher.find(line).ok().flatten() } else { None };
         let text = window(line, hit.map_or(0, |hit| hit.start()), most);
         self.bytes.fetch_add(text.len() + size_of::<Line>(), Ordering::Relaxed);
         self.lines.push(Line { number: number.unwrap_or(0), text, matches });
+    }
+
+    /// A hit is whole lines, and may hold several matches.
+    fn count(&mut self, searcher: &Searcher, hit: &SinkMatch) {
+        let (range, mut matches) = (hit.bytes_range_in_buffer(), 0);
+        // A match across lines may depend on what lies round it.
+        let (text, start) = if searcher.multi_line_with_matcher(&self.matcher) {
+            let end = hit.buffer().len().min(range.end + LOOK_AHEAD_BYTES);
+            (&hit.buffer()[..end], range.start)
+        } else {
+            (hit.bytes(), 0)
+        };
+        let _ = self.matcher.find_iter_at(text, start, |found| {
+            let is_inside = found.start() < start + range.len();
+            matches += u64::from(is_inside);
+            is_inside
+        });
+        self.count.matches += matches.max(1);
+        self.count.lines += hit.lines().count() as u64;
     }
 
     fn is_full(&self) -> bool {
@@ -184,10 +217,19 @@ impl Collector<'_> {
 impl Sink for Collector<'_> {
     type Error = io::Error;
 
-    fn matched(&mut self, _: &Searcher, hit: &SinkMatch) -> io::Result<bool> {
-        self.add(hit.line_number(), hit.bytes(), true);
-        self.matches += 1;
-        Ok(!self.first_only && self.matches <= self.options.limit && !self.is_full())
+    fn matched(&mut self, searcher: &Searcher, hit: &SinkMatch) -> io::Result<bool> {
+        if self.query.only_counts {
+            self.count(searcher, hit);
+            return Ok(!self.first_only);
+        }
+        for (line, number) in hit.lines().zip(hit.line_number().unwrap_or(0)..) {
+            self.add(Some(number), line, true);
+            self.matches += 1;
+            if self.first_only || self.matches > self.query.options.limit || self.is_full() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {

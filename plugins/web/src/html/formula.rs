@@ -1,10 +1,10 @@
 //! Finds formulas. Typesetters write each one several times, to be seen, heard and copied; the copy
 //! that keeps its structure is the one to read.
 
-use super::escape::join_words;
 use super::mathml;
 use super::node::Node;
 use super::role::{Kinds, Role};
+use combined_mcp_markdown::join_words;
 
 pub enum Formula {
     Tex {

@@ -1,8 +1,8 @@
 //! The addresses of links and images.
 
 use super::allowance::Allowance;
-use super::escape::join_words;
 use super::node::Node;
+use combined_mcp_markdown::join_words;
 use url::Url;
 
 /// The text of a heading's link to itself.

@@ -8,7 +8,6 @@ mod appearance;
 mod arena;
 mod code;
 mod convert;
-mod escape;
 mod formula;
 mod links;
 mod list;

@@ -1,11 +1,11 @@
 //! A whole page: its Markdown, its title, the section asked for, and what it leaves to scripts.
 
 use super::convert::{Options, convert};
-use super::escape::join_words;
 use super::node::Node;
 use super::parse::{Parsed, Syntax, parse};
 use super::refusal::Refusal;
 use super::role::{Kinds, Role};
+use combined_mcp_markdown::join_words;
 use percent_encoding::percent_decode_str;
 use url::Url;
 

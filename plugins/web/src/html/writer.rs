@@ -2,7 +2,7 @@
 //! so an empty element leaves nothing behind and white space ends up outside the marks.
 
 use super::allowance::Allowance;
-use super::escape::Escaper;
+use combined_mcp_markdown::Escaper;
 use std::borrow::Cow;
 use std::mem::take;
 
