@@ -28,6 +28,8 @@ mod behaviour {
     mod git;
     mod git_interrupted;
     mod git_large;
+    mod history;
+    mod history_bounds;
     mod hosted_bad;
     mod hosted_commands;
     mod hosted_grants;
@@ -68,4 +70,8 @@ mod behaviour {
     mod tokens;
     mod tool_list;
     mod toolchains;
+    mod undo;
+    mod undo_git;
+    mod undo_grants;
+    mod undo_model;
 }

@@ -5,6 +5,7 @@
 use crate::auth::Caller;
 use crate::backpressure::{Backpressure, LARGE_REPLY_BYTES};
 use crate::denial::Denial;
+use crate::journal::Recording;
 use crate::project::Project;
 use crate::random::short_id;
 use parking_lot::Mutex;
@@ -33,6 +34,8 @@ pub struct Call {
     /// Folders and store are read-only for this call.
     pub read_only: bool,
     pub reply_bytes: usize,
+    /// Its step of the history, if it may change files.
+    pub recording: Option<Arc<Recording>>,
     /// Added to the plugin's time limit, for what the host spends on whole trees.
     pub extra_time: Mutex<Duration>,
     /// Its turn at its paths. Work that outlives a cancelled call keeps the call, and so the turn.
@@ -52,6 +55,7 @@ impl Call {
             input: Input::default(),
             read_only: true,
             reply_bytes: 0,
+            recording: None,
             extra_time: Mutex::default(),
             turn: Mutex::default(),
         }

@@ -28,6 +28,11 @@ pub trait Family: Send + Sync {
         self.grants().grantee.is_server
     }
 
+    /// The scope that one of its tools would need, if the caller lacks it.
+    fn missing_scope(&self, caller: &Caller, read_only: bool) -> Option<String> {
+        caller.missing_scope(self.name(), read_only)
+    }
+
     fn call_tool<'a>(
         &'a self,
         name: &'a str,

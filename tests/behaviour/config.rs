@@ -64,7 +64,7 @@ fn nothing_is_loaded_from_the_working_directory() {
 fn read_only_hides_and_refuses_every_tool_that_changes_something() {
     let world = World::new();
     let mut client = world.client_with(&["--read-only"]);
-    let expected = "readFile readDocument listDirectory searchFiles findFiles gitStatus gitDiff gitLog gitShow fetchUrl getValue searchValues processStatus readProcessOutput";
+    let expected = "readFile readDocument listDirectory searchFiles findFiles gitStatus gitDiff gitLog gitShow fetchUrl getValue searchValues processStatus readProcessOutput listChanges";
     assert_eq!(client.tool_names().join(" "), expected);
     has(client.shell("touch f").err(), "--read-only");
     assert!(!world.exists("f"));

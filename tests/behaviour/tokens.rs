@@ -171,7 +171,7 @@ fn a_caller_sees_and_calls_only_its_scopes() {
         .collect();
     assert_eq!(
         names.join(" "),
-        "readFile readDocument listDirectory searchFiles findFiles storeValue getValue deleteValue searchValues"
+        "readFile readDocument listDirectory searchFiles findFiles storeValue getValue deleteValue searchValues listChanges"
     );
     assert_eq!(
         (&list("prompts/list")["prompts"], &list("resources/list")["resources"]),

@@ -25,7 +25,7 @@ fn check_schema(schema: &Value, place: &str) {
 fn the_list_is_small_and_suits_strict_clients() {
     let world = World::new();
     let mut client = world.client();
-    assert!(client.request("tools/list", json!({})).to_string().len() <= 18_000);
+    assert!(client.request("tools/list", json!({})).to_string().len() <= 20_000);
     let tools = client.tools();
     assert_eq!(tools.len(), BUILT_IN_TOOLS);
     for tool in tools {

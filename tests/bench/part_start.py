@@ -12,7 +12,7 @@ from inputs import READ, SMALL
 from measure import figure, in_turns, target_table, timed, tool_job, under, verdict
 from options import amount, wanted
 
-BUILT_IN_TOOLS = 29
+BUILT_IN_TOOLS = 31
 
 
 def first_start(work):

@@ -5,6 +5,7 @@ mod daemon;
 mod hosted;
 mod mock;
 mod tiers;
+mod tree;
 mod world;
 
 pub use client::{Client, Reply, initialize, request, stateless};
@@ -14,9 +15,10 @@ pub use serde_json::{Value, json};
 pub use std::fs;
 pub use std::time::Duration;
 pub use tiers::{at_every_level, in_both_tiers};
+pub use tree::{Node, Tree};
 pub use world::{World, allow_lines, fixture, is_root};
 
-pub const BUILT_IN_TOOLS: usize = 29;
+pub const BUILT_IN_TOOLS: usize = 31;
 
 /// Only a hang should ever reach this.
 pub const PATIENCE: Duration = Duration::from_secs(60);

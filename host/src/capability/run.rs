@@ -103,6 +103,7 @@ impl RunCapability {
             environment: command.environment,
             directory,
             terminal: None,
+            recording: self.context.call.recording.clone(),
         };
         let stdio = [
             child_stdin.into_blocking_fd()?,

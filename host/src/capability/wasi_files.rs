@@ -6,10 +6,13 @@
 
 use super::Context;
 use super::files::{Deadline, check_move};
-use crate::grants::{Access, FileError, ParentFolder};
+use crate::blocking::blocking;
+use crate::grants::{Access, FileAccess, FileError, ParentFolder};
+use crate::journal::Act;
 use crate::paths;
 use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
 use std::collections::HashMap;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -74,6 +77,22 @@ fn borrowed(handle: &Handle) -> Handle {
 
 fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
+}
+
+fn open_to_write(
+    files: &FileAccess,
+    real: &Path,
+    flags: OFlags,
+    truncates: bool,
+) -> Result<(File, Metadata), FileError> {
+    files.record(Act::Open(real), || {
+        let (file, found) = files.open(real, flags)?;
+        // Only now, since `open` may yet have refused the file.
+        if truncates {
+            file.set_len(0).map_err(FileError::at(real))?;
+        }
+        Ok((file, found))
+    })
 }
 
 impl preopens::Host for WasiFilesView<'_> {
@@ -169,19 +188,34 @@ impl WasiFilesView<'_> {
         )))?)
     }
 
-    fn remove_at(&self, folder: &Handle, path: &str, flags: AtFlags) -> FsResult<()> {
+    /// For a change before which history may have to copy a large file.
+    async fn off_worker<T: Send + 'static>(
+        &mut self,
+        change: impl FnOnce(&FileAccess) -> T + Send + 'static,
+    ) -> T {
+        let files = self.context.files.clone();
+        blocking(move || change(&files)).await
+    }
+
+    async fn remove_at(&mut self, folder: &Handle, path: &str, flags: AtFlags) -> FsResult<()> {
         let real = self.locate(folder, path, Access::Write, false)?;
         self.context.files.check_removable(&real).map_err(|denial| self.errno(denial))?;
         let parent = self.open_parent(&real)?;
-        Ok(rustix::fs::unlinkat(&parent.folder, &parent.name, flags).map_err(io::Error::from)?)
+        let unlink = move || rustix::fs::unlinkat(&parent.folder, &parent.name, flags);
+        let removed = self.off_worker(move |files| files.record(Act::Remove(&real), unlink)).await;
+        Ok(removed.map_err(io::Error::from)?)
     }
 
-    fn new_name_at(&self, folder: &Handle, path: &str) -> FsResult<ParentFolder> {
+    fn new_name_at(&self, folder: &Handle, path: &str) -> FsResult<(PathBuf, ParentFolder)> {
         let real = self.locate(folder, path, Access::Write, false)?;
         let files = &self.context.files;
         let checked = files.check_removable(&real).and_then(|()| files.check_link_name(&real));
         checked.map_err(|denial| self.errno(denial))?;
-        self.open_parent(&real)
+        self.open_parent(&real).map(|parent| (real, parent))
+    }
+
+    fn record(&self, act: Act, change: impl FnOnce() -> rustix::io::Result<()>) -> FsResult<()> {
+        Ok(self.context.files.record(act, change).map_err(io::Error::from)?)
     }
 }
 
@@ -247,12 +281,14 @@ impl HostDescriptor for WasiFilesView<'_> {
         flags.set(OFlags::CREATE, open.contains(OpenFlags::CREATE));
         flags.set(OFlags::EXCL, open.contains(OpenFlags::EXCLUSIVE));
         flags.set(OFlags::DIRECTORY, open.contains(OpenFlags::DIRECTORY));
-        let (file, found) =
-            self.context.files.open(&real, flags).map_err(|error| self.errno(error))?;
-        // Only now, since `open` may yet have refused the file.
-        if open.contains(OpenFlags::TRUNCATE) {
-            file.set_len(0)?;
-        }
+        let opened = if writes {
+            let real = real.clone();
+            let truncates = open.contains(OpenFlags::TRUNCATE);
+            self.off_worker(move |files| open_to_write(files, &real, flags, truncates)).await
+        } else {
+            self.context.files.open(&real, flags)
+        };
+        let (file, found) = opened.map_err(|error| self.errno(error))?;
         if found.is_dir() {
             let handle = self.table.push(Descriptor::Dir(filesystem::Dir::new(
                 file,
@@ -327,9 +363,11 @@ impl HostDescriptor for WasiFilesView<'_> {
         if self.above_grant(&folder, &path)?.is_some() {
             return Err(ErrorCode::Exist.into());
         }
-        let parent = self.open_parent(&self.locate(&folder, &path, Access::Write, false)?)?;
-        Ok(rustix::fs::mkdirat(&parent.folder, &parent.name, Mode::from(0o777))
-            .map_err(io::Error::from)?)
+        let real = self.locate(&folder, &path, Access::Write, false)?;
+        let parent = self.open_parent(&real)?;
+        self.record(Act::Make(&real), || {
+            rustix::fs::mkdirat(&parent.folder, &parent.name, Mode::from(0o777))
+        })
     }
 
     async fn set_times_at(
@@ -348,10 +386,11 @@ impl HostDescriptor for WasiFilesView<'_> {
             }
         };
         let times = Timestamps { last_access: time(accessed), last_modification: time(modified) };
-        let parent =
-            self.open_parent(&self.locate(&folder, &path, Access::Write, follows(flags))?)?;
-        Ok(rustix::fs::utimensat(&parent.folder, &parent.name, &times, AtFlags::SYMLINK_NOFOLLOW)
-            .map_err(io::Error::from)?)
+        let real = self.locate(&folder, &path, Access::Write, follows(flags))?;
+        let parent = self.open_parent(&real)?;
+        self.record(Act::Retime(&real), || {
+            rustix::fs::utimensat(&parent.folder, &parent.name, &times, AtFlags::SYMLINK_NOFOLLOW)
+        })
     }
 
     /// The source must be writable too, or its new name would be a way to write it.
@@ -363,23 +402,27 @@ impl HostDescriptor for WasiFilesView<'_> {
         new_folder: Handle,
         new_path: String,
     ) -> FsResult<()> {
-        let source =
-            self.open_parent(&self.locate(&folder, &path, Access::Write, follows(flags))?)?;
-        let target = self.new_name_at(&new_folder, &new_path)?;
-        let linked = rustix::fs::linkat(
-            &source.folder,
-            &source.name,
-            &target.folder,
-            &target.name,
-            AtFlags::empty(),
-        );
-        Ok(linked.map_err(io::Error::from)?)
+        let from = self.locate(&folder, &path, Access::Write, follows(flags))?;
+        let source = self.open_parent(&from)?;
+        let (to, target) = self.new_name_at(&new_folder, &new_path)?;
+        let link = || {
+            rustix::fs::linkat(
+                &source.folder,
+                &source.name,
+                &target.folder,
+                &target.name,
+                AtFlags::empty(),
+            )
+        };
+        self.record(Act::Link { from: &from, to: &to }, link)
     }
 
     /// The target is checked when the link is followed, as with any other link.
     async fn symlink_at(&mut self, folder: Handle, target: String, path: String) -> FsResult<()> {
-        let parent = self.new_name_at(&folder, &path)?;
-        Ok(parent.folder.symlink_contents(target, &parent.name)?)
+        let (real, parent) = self.new_name_at(&folder, &path)?;
+        self.record(Act::Make(&real), || {
+            rustix::fs::symlinkat(target, &parent.folder, &parent.name)
+        })
     }
 
     async fn rename_at(
@@ -394,17 +437,20 @@ impl HostDescriptor for WasiFilesView<'_> {
         self.context.files.check_link_name(&target).map_err(|denial| self.errno(denial))?;
         check_move(&self.context.files, &source, &target, &Deadline::of(self.context))
             .map_err(|error| self.errno(error))?;
-        let (source, target) = (self.open_parent(&source)?, self.open_parent(&target)?);
-        Ok(rustix::fs::renameat(&source.folder, &source.name, &target.folder, &target.name)
-            .map_err(io::Error::from)?)
+        let (from, to) = (self.open_parent(&source)?, self.open_parent(&target)?);
+        let rename = move || rustix::fs::renameat(&from.folder, &from.name, &to.folder, &to.name);
+        let moved = self.off_worker(move |files| {
+            files.record(Act::Move { from: &source, to: &target }, rename)
+        });
+        Ok(moved.await.map_err(io::Error::from)?)
     }
 
     async fn remove_directory_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
-        self.remove_at(&folder, &path, AtFlags::REMOVEDIR)
+        self.remove_at(&folder, &path, AtFlags::REMOVEDIR).await
     }
 
     async fn unlink_file_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
-        self.remove_at(&folder, &path, AtFlags::empty())
+        self.remove_at(&folder, &path, AtFlags::empty()).await
     }
 }
 

@@ -7,12 +7,14 @@ mod check;
 mod connect;
 mod directory;
 mod download;
+mod history;
 mod memory;
 mod plugin;
 mod scaffold;
 mod serve;
 mod server;
 mod token;
+mod undo;
 
 use crate::config::{Config, Flags};
 use crate::dispatch::Dispatcher;
@@ -75,6 +77,10 @@ enum Command {
     /// Import, export or move what the memory tools store
     #[command(subcommand)]
     Memory(memory::Command),
+    /// List this project's steps that changed files, or show one's diff
+    History(history::Options),
+    /// Take back what a step did to files and git; needs no server
+    Undo(undo::Options),
     /// Show who called what, and what was refused
     Audit(audit::Options),
     /// Validate the config, and show what each tool can reach and what this kernel enforces
@@ -138,6 +144,8 @@ fn run(Arguments { command, directory, flags }: Arguments) -> Result<bool> {
         Command::Allow(options) => options.run(&flags).map(|()| true),
         Command::Token(command) => command.run(&flags).map(|()| true),
         Command::Memory(command) => command.run(&config()?).map(|()| true),
+        Command::History(options) => options.run(&config()?).map(|()| true),
+        Command::Undo(options) => options.run(&config()?).map(|()| true),
         Command::Audit(options) => options.run(&flags).map(|()| true),
         Command::Connect { client } => connect::run(client, &config()?).map(|()| true),
         Command::Completions { shell } => {

@@ -1,5 +1,6 @@
 //! The config file, as it is written.
 
+use super::history::History;
 use super::hosted::server_tables;
 use super::ownership;
 use super::server::{OAuth, Server};
@@ -28,6 +29,7 @@ pub struct File {
     pub servers: BTreeMap<String, Table>,
     /// By the project's path, as it is written.
     pub projects: BTreeMap<String, Section>,
+    pub history: History,
     pub server: Server,
     pub auth: Option<OAuth>,
 }

@@ -16,7 +16,7 @@ pub struct Locations {
     pub plugins: PathBuf,
     pub tokens: PathBuf,
     pub state: PathBuf,
-    cache: PathBuf,
+    pub cache: PathBuf,
 }
 
 impl Locations {

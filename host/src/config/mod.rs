@@ -3,6 +3,7 @@
 pub mod edit;
 mod file;
 mod flags;
+mod history;
 mod hosted;
 mod layers;
 mod locations;

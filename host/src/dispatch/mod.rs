@@ -14,8 +14,10 @@ use crate::call::{Call, Client, Input};
 use crate::config::{Config, Limits};
 use crate::denial::{Denial, Reason};
 use crate::family::{Family, Reply, Stop};
+use crate::journal::Recording;
 use crate::ordering::{Ordering, Place, Waiting};
 use crate::registry::{Registry, Tool};
+use crate::sandbox::end_background_steps;
 use crate::share::Shares;
 use crate::suggest::suggestion;
 use rmcp::model::JsonObject;
@@ -82,7 +84,7 @@ impl Dispatcher {
         if self.read_only && !tool.read_only {
             return Err(Reason::ReadOnlyServer(name.to_string()).into());
         }
-        match caller.missing_scope(tool.family.name(), tool.read_only) {
+        match tool.family.missing_scope(caller, tool.read_only) {
             Some(scope) => Err(Reason::MissingScope { tool: name.to_string(), scope }.into()),
             None => Ok(()),
         }
@@ -104,7 +106,7 @@ impl Dispatcher {
         place: Option<Place>,
     ) -> Result<Outcome<Reply>, RequestError> {
         let catalog = self.registry.with_tool(name).await;
-        let call = Call::new(client, catalog.project.clone());
+        let mut call = Call::new(client, catalog.project.clone());
         let mut entry = self.audit.begin(&call, name, audit::subject(&arguments));
         let Some(tool) = catalog.tool(name) else {
             let server = catalog.withheld.get(name);
@@ -123,6 +125,15 @@ impl Dispatcher {
             )));
         };
         entry.set_family(&*tool.family);
+        if let Some(history) = &catalog.history {
+            call.recording = history.begin(
+                &call,
+                &*tool.family,
+                name,
+                tool.read_only,
+                entry.record.subject.as_deref(),
+            );
+        }
         let outcome = self.run_tool(call, tool, &mut arguments, input, place, &mut entry).await;
         entry.conclude(&outcome);
         match outcome {
@@ -188,6 +199,8 @@ impl Dispatcher {
             entry.verdict = Verdict::Error;
         }
         reply.content.extend(call.trail.lock().note.take().map(rmcp::model::ContentBlock::text));
+        let note = self.registry.current().history.as_ref().and_then(|history| history.note(&call));
+        reply.content.extend(note.map(rmcp::model::ContentBlock::text));
         paging::check_media(&mut reply, self.limits.image)?;
         Ok(Outcome::Done(self.pages.first(&caller, tool, &page, reply)?))
     }
@@ -212,7 +225,10 @@ impl Dispatcher {
             let turn = self.ordering.turn(waiting).await?;
             *call.turn.lock() = Some(Box::new(turn));
         }
+        end_background_steps();
+        let step = call.recording.as_deref().map(Recording::until_dropped);
         let mut result = work.await;
+        drop(step);
         if !matches!(result, Err(Stop::TimedOut { .. })) {
             call.turn.lock().take();
         }

@@ -8,6 +8,8 @@ pub struct CommandSettings {
     /// For all commands together.
     pub memory: u64,
     pub tasks: u64,
+    /// How long an unused file stays in the scratch folder.
+    pub scratch_kept_for: std::time::Duration,
 }
 
 impl CommandSettings {
@@ -17,6 +19,7 @@ impl CommandSettings {
         Self {
             sandbox: shell.value(|table| &table.sandbox).unwrap_or_default(),
             memory: memory.unwrap_or_else(|| crate::platform::total_memory() / 4 * 3),
+            scratch_kept_for: config.file.history.keep,
             tasks: shell.value(|table| &table.tasks).map_or(u64::MAX, |tasks| tasks.get().into()),
         }
     }

@@ -3,6 +3,7 @@
 use super::{Access, Grants};
 use crate::denial::{Denial, Reason};
 use crate::guard::{self, Guarded};
+use crate::journal::{Act, Recording};
 use crate::paths::{self, is_within};
 use cap_std::fs::Dir;
 use rustix::fs::{Mode, OFlags};
@@ -56,9 +57,24 @@ pub struct ParentFolder {
 pub struct FileAccess {
     pub grants: Arc<Grants>,
     pub read_only: bool,
+    pub recording: Option<Arc<Recording>>,
 }
 
 impl FileAccess {
+    /// For checking paths, not for changing them.
+    pub fn new(grants: Arc<Grants>, read_only: bool) -> Self {
+        Self { grants, read_only, recording: None }
+    }
+
+    /// Makes a change, after history has kept what that destroys. Every change must come through
+    /// here, and `change` must not do so again.
+    pub fn record<T, E>(&self, act: Act, change: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        match &self.recording {
+            Some(recording) => recording.record(&self.grants.survey().guard, act, change),
+            None => change(),
+        }
+    }
+
     /// The real path, if it may be used. `path` is absolute.
     pub fn locate(
         &self,
@@ -249,7 +265,7 @@ impl FileAccess {
         let missing: Vec<_> = folder.ancestors().take_while(|above| !above.exists()).collect();
         for folder in missing.into_iter().rev() {
             self.check_name(folder, Access::Write)?;
-            self.open_parent(folder)?.create_folder(folder)?;
+            self.open_parent(folder)?.create_folder(self, folder)?;
         }
         Ok(())
     }
@@ -257,15 +273,16 @@ impl FileAccess {
     /// Creates missing parents too. False if the folder was there already.
     pub fn create_folder(&self, real: &Path) -> Result<bool, FileError> {
         self.check(real, Access::Write)?;
-        self.create_parent(real)?.create_folder(real)
+        self.create_parent(real)?.create_folder(self, real)
     }
 }
 
 impl ParentFolder {
     /// Makes the entry, whose path is `real`, a folder. False if it was one already.
-    fn create_folder(&self, real: &Path) -> Result<bool, FileError> {
+    fn create_folder(&self, files: &FileAccess, real: &Path) -> Result<bool, FileError> {
         let is_folder = || paths::open(real, OFlags::PATH | OFlags::DIRECTORY).is_ok();
-        match rustix::fs::mkdirat(&self.folder, &self.name, Mode::from(0o777)) {
+        let make = || rustix::fs::mkdirat(&self.folder, &self.name, Mode::from(0o777));
+        match files.record(Act::Make(real), make) {
             Ok(()) => self.sync().map(|()| true).map_err(FileError::at(real)),
             Err(rustix::io::Errno::EXIST) if is_folder() => Ok(false),
             Err(error) => Err(FileError::at(real)(error)),

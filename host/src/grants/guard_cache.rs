@@ -1,9 +1,9 @@
 //! The guard for one family's grants, surveyed at the first write and again when git's config changes.
 
 use super::Grants;
-use crate::guard::Survey;
+use crate::guard::{Guard, Survey};
 use parking_lot::Mutex;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,12 @@ impl Grants {
             _ => self.fresh_survey(),
         };
         cached.insert((Instant::now(), survey)).1.clone()
+    }
+
+    pub fn guard_for_commands(&self, survey: &Survey) -> Guard {
+        let opened = self.project.iter().flat_map(|project| [&project.root, &project.start]);
+        let opened: Vec<_> = opened.map(PathBuf::as_path).collect();
+        survey.for_commands(&opened, self.scratch.as_deref().as_slice())
     }
 
     pub fn fresh_survey(&self) -> Arc<Survey> {

@@ -11,6 +11,7 @@ pub mod trusted;
 pub use clients::is_client_file;
 pub use git_folder::{CONFIG_FILES, completes_git_folder, may_complete_git_folder, planted_hook};
 pub use survey::Survey;
+pub use tracking::can_be_tracked_by;
 
 use crate::paths::is_within;
 use serde::{Deserialize, Serialize};

@@ -7,6 +7,18 @@ use std::path::Path;
 
 /// `users_excludes` is the user's own list of ignored files, for all repositories.
 pub fn can_be_tracked(real: &Path, top: &Path, git_folder: &Path, users_excludes: &Path) -> bool {
+    let read = |file: &Path| if file.is_file() { std::fs::read(file).ok() } else { None };
+    can_be_tracked_by(real, top, git_folder, users_excludes, read)
+}
+
+/// `read` gives the text of a file of rules.
+pub fn can_be_tracked_by(
+    real: &Path,
+    top: &Path,
+    git_folder: &Path,
+    users_excludes: &Path,
+    read: impl Fn(&Path) -> Option<Vec<u8>>,
+) -> bool {
     let Ok(relative) = real.strip_prefix(top) else { return false };
     if is_within(real, git_folder) {
         return false;
@@ -17,8 +29,8 @@ pub fn can_be_tracked(real: &Path, top: &Path, git_folder: &Path, users_excludes
 
     let mut rules = gix_ignore::Search::default();
     // Those that are added later take precedence.
-    for (file, root) in lists.into_iter().rev().filter(|(file, _)| file.is_file()) {
-        if let Ok(text) = std::fs::read(&file) {
+    for (file, root) in lists.into_iter().rev() {
+        if let Some(text) = read(&file) {
             // It fails only for a file that is not below the root.
             let _ = rules.add_patterns_buffer(&text, file, root, Default::default());
         }

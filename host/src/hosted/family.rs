@@ -44,7 +44,7 @@ impl Hosted {
     }
 
     async fn relay<'a>(&'a self, call: &'a Call) -> Result<Relay<'a>, Stop> {
-        let running = self.server.running(&call.client.caller).await;
+        let running = self.server.running(&call.client.caller, call.recording.clone()).await;
         let running = running.map_err(|fault| fault.into_stop(call))?;
         Ok(Relay::new(running, &self.server.settings, call))
     }
@@ -81,8 +81,8 @@ impl Hosted {
         let relay = self.relay(call).await?;
         self.check_pin(&relay, ("tool", name))?;
         relay.running.keep_for(&call.client);
-        let answer =
-            relay.request("tools/call", json!({"name": name, "arguments": arguments})).await?;
+        let request = relay.request("tools/call", json!({"name": name, "arguments": arguments}));
+        let answer = relay.running.connection.process.steps.during(call, request).await?;
         let mut result = answer.map_err(|error| self.refusal(&relay, error, call))?;
         let content = match result.shift_remove("content") {
             Some(Value::Array(blocks)) => blocks.into_iter().map(content_block).collect(),

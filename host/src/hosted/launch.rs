@@ -13,6 +13,7 @@ use super::subscriptions::Subscribed;
 use crate::auth::Caller;
 use crate::blocking::blocking;
 use crate::grants::{Access, Grants};
+use crate::journal::Recording;
 use crate::sandbox::{Job, Sandbox, find_program};
 use anyhow::{Context, Result, ensure};
 use rmcp::service::ServiceError;
@@ -34,6 +35,8 @@ pub struct Launch<'a> {
     pub grants: &'a Arc<Grants>,
     pub caller: &'a Arc<Caller>,
     pub read_only: bool,
+    /// Of the call that needs it. What it changes as it starts is that call's step.
+    pub recording: Option<Arc<Recording>>,
 }
 
 pub struct Started {
@@ -146,6 +149,7 @@ impl Launch<'_> {
             environment: package.iter().flat_map(|one| one.environment(is_offline)).collect(),
             directory: Some(directory),
             terminal: None,
+            recording: self.recording.clone(),
         })
     }
 

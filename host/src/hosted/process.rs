@@ -8,7 +8,7 @@ use super::wire::{self, Message};
 use crate::backpressure::Backpressure;
 use crate::blocking::blocking;
 use crate::denial::Denial;
-use crate::sandbox::{Child, Job, Sandbox, Witness};
+use crate::sandbox::{Child, Job, Sandbox, Steps, Witness};
 use anyhow::Result;
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -40,6 +40,7 @@ const LOG_LINE_COST: usize = 100;
 pub struct Process {
     name: String,
     pub witness: Witness,
+    pub steps: Steps,
     pub unsent: Arc<Backpressure>,
     input: mpsc::UnboundedSender<Bytes>,
     stderr: Mutex<Tail>,
@@ -82,6 +83,7 @@ impl Process {
         let process = Arc::new(Self {
             name: sandbox.grants().grantee.family.clone(),
             witness: child.witness(),
+            steps: child.steps.clone(),
             unsent: Arc::default(),
             input,
             stderr: Mutex::default(),

@@ -13,6 +13,7 @@ use crate::auth::Caller;
 use crate::blocking::blocking;
 use crate::family::Changed;
 use crate::grants::Grants;
+use crate::journal::Recording;
 use crate::paths::Stamp;
 use parking_lot::Mutex;
 use rmcp::model::Resource;
@@ -139,7 +140,7 @@ impl Server {
 
     fn launch<'a>(&'a self, caller: &'a Arc<Caller>, read_only: bool) -> Launch<'a> {
         let Self { hosting, settings, grants, .. } = self;
-        Launch { hosting, settings, grants, caller, read_only }
+        Launch { hosting, settings, grants, caller, read_only, recording: None }
     }
 
     /// A caller who may not use its tools gets a process that can change none of the user's files.
@@ -159,6 +160,7 @@ impl Server {
     pub(super) async fn running(
         self: &Arc<Self>,
         caller: &Arc<Caller>,
+        recording: Option<Arc<Recording>>,
     ) -> Result<Arc<Running>, Fault> {
         let seat = self.seat(caller);
         if let Some(running) = seat.running() {
@@ -167,7 +169,8 @@ impl Server {
         }
         // In a task of its own, so that a long installation outlasts a client that gives up.
         let (server, caller) = (self.clone(), caller.clone());
-        let filling = tokio::spawn(async move { seat.fill(server.start(&seat, &caller)).await });
+        let filling =
+            tokio::spawn(async move { seat.fill(server.start(&seat, &caller, recording)).await });
         filling.await.unwrap_or_else(|_| Err(Fault::new(&self.settings.name, "has stopped")))
     }
 
@@ -175,8 +178,11 @@ impl Server {
         self: &Arc<Self>,
         seat: &Arc<Seat>,
         caller: &Arc<Caller>,
+        recording: Option<Arc<Recording>>,
     ) -> Result<Arc<Running>, Fault> {
-        let started = self.launch(caller, self.is_read_only_for(caller)).start().await?;
+        let started = Launch { recording, ..self.launch(caller, self.is_read_only_for(caller)) }
+            .start()
+            .await?;
         let lists_changed = started.lists_changed.clone();
         let running = Running::new(started);
         let listing = running.listing.lock().clone();
@@ -220,7 +226,7 @@ impl Server {
             running.subscribe(|| server.subscriptions.of(&subscriber.id)).await;
             Some(())
         });
-        self.running(caller).await?.subscribe(|| self.subscriptions.of(&caller.id)).await;
+        self.running(caller, None).await?.subscribe(|| self.subscriptions.of(&caller.id)).await;
         Ok(())
     }
 }

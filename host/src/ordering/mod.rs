@@ -61,7 +61,7 @@ impl Waiting {
         declared: &PathArguments,
         arguments: &JsonObject,
     ) -> Self {
-        let files = FileAccess { grants: family.grants().clone(), read_only: place.is_read_only };
+        let files = FileAccess::new(family.grants().clone(), place.is_read_only);
         let request = Arc::new(Request::new(files, declared, arguments));
         Self { place, request, is_remote: family.has_remote_folder() }
     }

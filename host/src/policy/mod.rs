@@ -1,6 +1,7 @@
 //! What the server tells a helper: the policy that the kernel is to enforce, and the messages.
 //! `sandbox` writes these and `platform` reads them, so neither needs the other's code.
 
+pub mod step;
 pub mod wire;
 
 use crate::guard::Guard;

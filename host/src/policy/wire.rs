@@ -1,5 +1,6 @@
 //! What the server and a helper say to each other: JSON after its length, with descriptors beside.
 
+use super::step::{Assignment, News};
 use crate::guard::Guarded;
 use crate::guard::git_config::Harm;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -29,6 +30,9 @@ pub struct Launch {
 #[derive(Deserialize, Serialize)]
 pub enum Order {
     Signal(i32),
+    /// The step of the history that the next command's changes belong to.
+    FirstStep(Box<Assignment>),
+    NextStep(Box<Assignment>),
     /// SIGTERM, then SIGKILL.
     End {
         grace: Duration,
@@ -42,6 +46,7 @@ pub enum Report {
     Exited(Exit),
     /// The leftovers have ended too.
     Empty,
+    Step(News),
     Refused(Refusal),
     Usage(Usage),
 }

@@ -3,6 +3,7 @@
 use crate::config::{Config, Layers, Limits};
 use crate::family::{Family, PathArguments, ToolDefinition};
 use crate::grants::Grants;
+use crate::history::HistoryTools;
 use crate::paths::{Stamp, is_within};
 use crate::project::Project;
 use crate::suggest::suggestion;
@@ -23,6 +24,8 @@ pub struct Catalog {
     /// The default `maxBytes`, which the schemas state.
     reply_bytes: usize,
     pub families: Vec<Arc<dyn Family>>,
+    /// Not among the families, since it has no grants, scope or table of its own.
+    pub history: Option<Arc<HistoryTools>>,
     pub tools: Vec<Arc<Tool>>,
     pub prompts: Vec<Prompt>,
     by_name: HashMap<String, usize>,
@@ -174,6 +177,30 @@ impl Catalog {
     /// `server approve` has run since it was made, or a server has listed something else.
     pub fn has_stale_pins(&self) -> bool {
         self.pins.as_ref().is_some_and(|(stamp, folder)| *stamp != Stamp::of(folder))
+    }
+
+    /// This comes last, since it reaches what the families reach. Its tools are listed at `position`.
+    pub fn add_history(&mut self, history: Arc<HistoryTools>, position: usize) {
+        let later = self.tools.split_off(position);
+        let is_taken = |name: &str| later.iter().find(|tool| tool.listed.name == name);
+        for definition in &history.manifest().tools {
+            let family: Arc<dyn Family> = history.clone();
+            let tool = Tool::new(&family, definition, "", &[], self.reply_bytes)
+                .expect("its tools are valid");
+            if let Some(other) = is_taken(&tool.own_name) {
+                let (name, table) = (&tool.own_name, other.family.grants().grantee.table());
+                self.warnings.push(format!(
+                    "the built-in {name} is hidden by another; set prefix in [{table}]"
+                ));
+                continue;
+            }
+            self.push(tool);
+        }
+        for tool in later {
+            self.by_name.insert(tool.listed.name.to_string(), self.tools.len());
+            self.tools.push(tool);
+        }
+        self.history = Some(history);
     }
 
     /// All that the user should hear about.

@@ -8,6 +8,7 @@ use super::{Catalog, builtin};
 use crate::config::{Config, SHELL, ownership};
 use crate::family::{Family, Manifest};
 use crate::grants::{Granter, Grants};
+use crate::history::{HistoryTools, Settler};
 use crate::hosted::Hosting;
 use crate::paths::Stamp;
 use crate::sandbox::Sandbox;
@@ -26,6 +27,7 @@ pub struct Loader {
     pub config: Config,
     pub host: Arc<PluginHost>,
     processes: Arc<Processes>,
+    pub settler: Option<Arc<Settler>>,
     built_in: BTreeMap<&'static str, Arc<Code>>,
     slots: BTreeMap<String, Slot>,
     shell: Option<Arc<Shell>>,
@@ -48,6 +50,7 @@ impl Loader {
         Self {
             config_stamp: config.stamp,
             servers: Servers::new(Hosting::new(&config, host.services.changes.clone())),
+            settler: Settler::start(&config),
             config,
             host,
             processes,
@@ -173,6 +176,7 @@ impl Loader {
         let files: Vec<_> = self.slots.values().filter_map(|slot| slot.file.clone()).collect();
         let mut granter = Granter::new(&config, &files);
         let mut catalog = Catalog::new(&config, self.config_stamp, &self.host.services.limits);
+        let mut built_in_tools = 0;
         for name in self.names_by_precedence() {
             let layers = config.family(&name);
             match self.slots.get_mut(&name) {
@@ -195,12 +199,18 @@ impl Loader {
             // The shell's tools are listed after the built-in plugins', and before all others.
             if Some(&name.as_str()) == builtin::NAMES.last() {
                 self.add_shell(&mut catalog, &mut granter);
+                built_in_tools = catalog.tools.len();
             }
         }
         self.servers.add_to(&mut catalog, &config, &mut granter);
         catalog.warnings.splice(..0, granter.warnings);
         catalog.warnings.extend(self.unused_tables());
         catalog.problems.extend(self.config_problem.clone());
+        let history =
+            |settler: &Arc<Settler>| HistoryTools::new(&config, settler, &catalog.families);
+        if let Some(history) = self.settler.as_ref().and_then(history) {
+            catalog.add_history(Arc::new(history), built_in_tools);
+        }
         catalog
     }
 

@@ -16,6 +16,7 @@ pub use plugin_files::{check_plugin_name, plugin_files};
 
 use crate::config::Config;
 use crate::family::Change;
+use crate::history::Settler;
 use crate::hosted::Hosting;
 use crate::paths::Stamp;
 use crate::shell::Processes;
@@ -37,6 +38,7 @@ pub struct Registry {
     look_now: Arc<Notify>,
     processes: Arc<Processes>,
     hosting: Arc<Hosting>,
+    settler: Option<Arc<Settler>>,
 }
 
 impl Registry {
@@ -46,15 +48,17 @@ impl Registry {
         let processes = Processes::new(config.limits());
         let mut loader = Loader::new(config, host.clone(), processes.clone());
         let (publish, current) = channel::channel(Arc::new(loader.first_catalog()));
+        let settler = loader.settler.clone();
         let look_now = Arc::new(Notify::new());
         let hosting = loader.servers.hosting.clone();
         tokio::spawn(watch::keep_loading(loader, publish, look_now.clone()));
-        Arc::new(Self { current, host, look_now, processes, hosting })
+        Arc::new(Self { current, host, look_now, processes, hosting, settler })
     }
 
     /// The callers' commands, and the hosted servers.
     pub async fn end_processes(&self) {
         tokio::join!(self.processes.end_all(), self.hosting.end_all());
+        self.settler.clone().into_iter().for_each(Settler::close);
     }
 
     pub fn current(&self) -> Arc<Catalog> {

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 pub fn reserved_tool_names() -> &'static HashSet<String> {
     static NAMES: LazyLock<HashSet<String>> = LazyLock::new(|| {
         let plugins = builtin::all().map(|(_, code)| code.description.manifest.clone());
-        let manifests = plugins.chain([crate::shell::MANIFEST.clone()]);
+        let manifests =
+            plugins.chain([crate::shell::MANIFEST.clone(), crate::history::MANIFEST.clone()]);
         manifests.flat_map(|manifest| manifest.tools).map(|one| one.tool.name.into()).collect()
     });
     &NAMES

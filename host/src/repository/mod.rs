@@ -4,6 +4,8 @@
 //! only if the folder that it names lies outside, and points back.
 
 pub mod config;
+pub mod index;
+pub mod plumbing;
 
 use std::fs;
 use std::path::{Path, PathBuf};

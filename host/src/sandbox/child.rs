@@ -2,7 +2,9 @@
 
 use super::explain::Witness;
 use super::limits::Share;
+use super::steps::Steps;
 use crate::grants::Grants;
+use crate::journal::Recording;
 use crate::policy::Policy;
 use crate::policy::wire::{self, Exit, Launch, Order, Report};
 use anyhow::{Context, Result, bail};
@@ -106,6 +108,7 @@ impl Pool {
         launch: &Launch,
         stdio: [OwnedFd; 3],
         grants: &Arc<Grants>,
+        recording: Option<Arc<Recording>>,
     ) -> Result<Child> {
         let stdio = stdio.each_ref().map(AsFd::as_fd);
         let helper = loop {
@@ -117,6 +120,11 @@ impl Pool {
                 None => break Arc::new(Helper::start(&self.policy).await?),
             }
         };
+        let recording = recording.filter(|_| self.policy.gate);
+        if let Some(recording) = &recording {
+            let step = Order::FirstStep(Box::new(recording.assignment.as_ref().clone()));
+            send(&helper.control, &step, &[]).await.context("the sandbox's helper has gone")?;
+        }
         send(&helper.jobs, launch, &stdio).await.context("the sandbox's helper has gone")?;
         if !launch.has_terminal && self.idle.lock().is_empty() {
             tokio::spawn(self.clone().fill());
@@ -133,6 +141,7 @@ impl Pool {
             helper: Some(helper),
             pool: Arc::downgrade(self),
             share: Share::new(grants.commands, Arc::new(end)),
+            steps: Steps::new(signals.clone(), self.policy.gate, recording),
             signals,
             witness,
             received: Vec::new(),
@@ -159,6 +168,11 @@ impl Signals {
         self.order(&Order::End { grace });
     }
 
+    /// For an order that does no harm if it comes too late. False if the tree has ended.
+    pub(super) fn tell(&self, order: &Order) -> bool {
+        self.0.lock().as_ref().map(|reach| reach.helper.order(order)).is_some()
+    }
+
     fn order(&self, order: &Order) {
         if let Some(Reach { helper, was_used }) = &mut *self.0.lock() {
             *was_used = true;
@@ -175,6 +189,7 @@ pub struct Child {
     signals: Signals,
     witness: Witness,
     share: Share,
+    pub steps: Steps,
     received: Vec<u8>,
 }
 
@@ -224,6 +239,7 @@ impl Child {
                 self.received.drain(..used);
                 match report {
                     Report::Refused(refusal) => self.witness.add(refusal),
+                    Report::Step(news) => self.steps.hear(news),
                     Report::Usage(usage) => self.share.update(usage),
                     end => return Ok(end),
                 }
@@ -239,6 +255,7 @@ impl Child {
     }
 
     fn release(&mut self) {
+        self.steps.close();
         // An order still on its way would hit the helper's next command.
         let is_clean = self.signals.0.lock().take().is_some_and(|reach| !reach.was_used);
         if let (Some(helper), Some(pool), true) =
@@ -252,5 +269,6 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.signals.0.lock().take();
+        self.steps.close();
     }
 }

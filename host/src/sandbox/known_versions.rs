@@ -5,15 +5,14 @@ use super::find_program;
 use crate::grants::Grants;
 use crate::guard::trusted;
 use crate::paths::is_within;
+use crate::repository::plumbing::Git;
 use crate::repository::repository_top;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 /// Of the tips of refs, and again of the latest commits, so that a huge history delays nothing.
 const MOST_COMMITS: usize = 1000;
@@ -50,27 +49,6 @@ fn by_repository(workspaces: &[PathBuf]) -> Vec<(&Path, BTreeSet<&Path>)> {
         }
     }
     repositories
-}
-
-struct Git<'a> {
-    program: &'a Path,
-    top: &'a Path,
-}
-
-impl Git<'_> {
-    /// Only for plumbing that reads objects, which runs nothing that a repository's config names.
-    fn run(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Option<Vec<u8>> {
-        let mut git = Command::new(self.program);
-        git.args(["-c", "core.fsmonitor=false", "--no-replace-objects"]).args(arguments);
-        git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none").current_dir(self.top);
-        let mut git =
-            git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-        let mut stdin = git.stdin.take()?;
-        std::thread::scope(|scope| {
-            scope.spawn(move || stdin.write_all(input));
-            git.wait_with_output().ok().map(|output| output.stdout)
-        })
-    }
 }
 
 fn record(

@@ -10,6 +10,7 @@ mod limits;
 mod plan;
 mod scratch;
 mod server_temp;
+mod steps;
 mod user_setup;
 mod watched;
 
@@ -17,11 +18,13 @@ pub use child::{Child, Signals};
 pub use explain::Witness;
 pub use rustix::process::Signal;
 pub use server_temp::remove as remove_temp_folder;
+pub use steps::{Steps, complete_background_steps, end_background_steps};
 
 use crate::blocking::blocking;
 use crate::config::Locations;
 use crate::environment::variable;
 use crate::grants::Grants;
+use crate::journal::Recording;
 use crate::paths;
 use crate::policy::Policy;
 use crate::policy::wire::Launch;
@@ -51,6 +54,8 @@ pub struct Job {
     pub directory: Option<PathBuf>,
     /// The device that its stdio is, if that is a terminal.
     pub terminal: Option<PathBuf>,
+    /// The step of the history that its changes belong to at first.
+    pub recording: Option<Arc<Recording>>,
 }
 
 pub struct Sandbox {
@@ -144,7 +149,11 @@ impl Sandbox {
             policy.terminal = Some(terminal);
             Pool::new(policy)
         });
-        own_pool.as_ref().unwrap_or(&plan.pool).spawn(&launch, stdio, &self.grants).await
+        own_pool
+            .as_ref()
+            .unwrap_or(&plan.pool)
+            .spawn(&launch, stdio, &self.grants, job.recording)
+            .await
     }
 }
 

@@ -60,7 +60,7 @@ impl Plan {
         // A read-only call may not change the scratch folder either.
         let temp = match grants.scratch.clone().filter(|_| purpose != Purpose::ReadOnly) {
             Some(folder) => {
-                scratch::sweep_once(at.scratch());
+                scratch::sweep_once(at.scratch(), grants.commands.scratch_kept_for);
                 folder
             }
             None => draft.policy.temp_root.join(grants.grantee.table()),
@@ -199,9 +199,7 @@ impl Draft<'_> {
 
     fn prepare_gate(&mut self, at: &Locations, survey: &Survey, read_only: bool) -> Result<()> {
         let grants = self.grants;
-        let opened = grants.project.iter().flat_map(|project| [&project.root, &project.start]);
-        let opened: Vec<_> = opened.map(PathBuf::as_path).collect();
-        self.policy.guard = survey.for_commands(&opened, grants.scratch.as_deref().as_slice());
+        self.policy.guard = grants.guard_for_commands(survey);
         self.policy.shared_lock = at.state.clone();
         self.policy.trusted_versions = self.policy.temp_root.join("trusted-versions");
         for folder in [&self.policy.shared_lock, &self.policy.trusted_versions] {

@@ -5,15 +5,14 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 /// Deeper folders are left alone, so that the stack cannot run out.
 const MOST_DEPTH: usize = 200;
 
 /// In the background, once for each server. `all` holds the folders.
-pub fn sweep_once(all: PathBuf) {
+pub fn sweep_once(all: PathBuf, kept_for: Duration) {
     static STARTED: std::sync::Once = std::sync::Once::new();
     let sweep_all = move || -> io::Result<()> {
-        let oldest = (SystemTime::now() - KEPT_FOR).duration_since(UNIX_EPOCH).unwrap_or_default();
+        let oldest = (SystemTime::now() - kept_for).duration_since(UNIX_EPOCH).unwrap_or_default();
         for entry in Dir::open_ambient_dir(all, cap_std::ambient_authority())?.entries()? {
             let _ = entry?.open_dir().and_then(|folder| sweep(&folder, oldest.as_secs() as i64, 0));
         }

@@ -68,7 +68,7 @@ pub(super) enum Keep {
 impl Shell {
     pub(super) async fn start(&self, request: Request, call: &Call) -> Result<Reply, Stop> {
         let pattern = request.pattern()?;
-        let job = self.job(&request.command, request.cwd.as_deref(), request.env)?;
+        let job = self.job(&request.command, request.cwd.as_deref(), request.env, call)?;
         let permit = self.processes.reserve(&call.client.caller)?;
         let kind = if request.pty { Kind::Terminal } else { Kind::Background };
         let output = Output::new(0, self.processes.limits.process_output);

@@ -33,7 +33,7 @@ pub struct Execute {
 
 impl Shell {
     pub(super) async fn execute(&self, request: Execute, call: &Call) -> Result<Reply, Stop> {
-        let job = self.job(&request.command, request.cwd.as_deref(), request.env.clone())?;
+        let job = self.job(&request.command, request.cwd.as_deref(), request.env.clone(), call)?;
         let kind = if request.unconfined && !self.sandbox.grants().is_unconfined() {
             self.confirm_unconfined(&request, &job, call)?;
             Kind::Unconfined

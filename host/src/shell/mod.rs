@@ -91,13 +91,14 @@ impl Shell {
         command: &str,
         cwd: Option<&str>,
         env: BTreeMap<String, String>,
+        call: &Call,
     ) -> Result<Job, Stop> {
         if command.trim().is_empty() {
             return Err(Stop::BadArguments("command is empty".to_owned()));
         }
         let grants = self.sandbox.grants();
         let path = grants.expand(cwd.unwrap_or("."))?;
-        let files = FileAccess { grants: grants.clone(), read_only: true };
+        let files = FileAccess::new(grants.clone(), true);
         let directory = match files.locate(&path, Access::Read, true) {
             _ if grants.is_unconfined() => path,
             Ok(real) => real,
@@ -126,6 +127,7 @@ impl Shell {
                 .collect(),
             directory: Some(directory),
             terminal: None,
+            recording: call.recording.clone(),
         })
     }
 }

@@ -64,7 +64,11 @@ impl InstanceState {
         let decoding = Decoding { host, setup: setup.clone(), call: call.clone() };
         let services = &setup.services;
         let context = Arc::new(Context {
-            files: FileAccess { grants: setup.grants.clone(), read_only: call.read_only },
+            files: FileAccess {
+                grants: setup.grants.clone(),
+                read_only: call.read_only,
+                recording: call.recording.clone(),
+            },
             call,
             limits: services.limits.clone(),
             memory: setup.memory,

@@ -16,7 +16,7 @@ mod stubs;
 mod clean;
 #[path = "../../../host/src/guard/git_config.rs"]
 mod git_config;
-#[path = "../../../host/src/capability/files/ignores/index.rs"]
+#[path = "../../../host/src/repository/index.rs"]
 mod git_index;
 #[path = "../../../host/src/json_size.rs"]
 mod json_size;

@@ -5,6 +5,7 @@ use super::deadline::Deadline;
 use super::snapshot::{Snapshot, Version, changed, is_changed, starts_with};
 use super::transfer::copy_contents;
 use crate::grants::{FileAccess, FileError};
+use crate::journal::Act;
 use crate::paths;
 use crate::private_files::write_private_file;
 use rustix::fs::{CWD, OFlags};
@@ -65,6 +66,15 @@ pub fn edit(
 }
 
 fn with_recovery_copy(
+    files: &FileAccess,
+    real: &Path,
+    deadline: &Deadline,
+    write: impl FnOnce(&File) -> io::Result<()>,
+) -> Result<(), FileError> {
+    files.record(Act::Write(real), || write_recoverably(files, real, deadline, write))
+}
+
+fn write_recoverably(
     files: &FileAccess,
     real: &Path,
     deadline: &Deadline,

@@ -58,7 +58,7 @@ fn text(path: &Path) -> String {
 
 /// For an entry that is there only while it is being made or removed.
 fn hidden_name() -> String {
-    format!(".combined-mcp-{}", crate::random::short_id())
+    format!("{}{}", crate::journal::HIDDEN_PREFIX, crate::random::short_id())
 }
 
 fn with_near_match(files: &FileAccess, error: FileError) -> FileError {

@@ -6,6 +6,7 @@ use super::hidden_name;
 use super::snapshot::Version;
 use super::tree::{self, kind_of, with_note};
 use crate::grants::{Access, FileAccess, FileError, ParentFolder};
+use crate::journal::Act;
 use crate::paths;
 use crate::platform::{Lease, Leased, rename_to_free_name};
 use rustix::fs::{AtFlags, CWD, FileType, OFlags};
@@ -42,16 +43,19 @@ pub fn rename(
     check_apart(source, target)?;
     let kind = kind_of(files, source)?;
     let (from, to) = (files.open_parent(source)?, files.create_parent(target)?);
+    let act = Act::Move { from: source, to: target };
     let renamed = if files.check_link_name(target).and(files.check_link_name(source)).is_err() {
         // Only a copy checks each entry, so that none lands on a guarded name or leaves one.
         Err(ErrorKind::CrossesDevices.into())
     } else if !overwrite {
-        rename_to_free_name(&from.folder, &from.name, &to.folder, &to.name)
+        files.record(act, || rename_to_free_name(&from.folder, &from.name, &to.folder, &to.name))
     } else if kind.is_file() && is_same_file(&from, &to) {
         // The kernel would report success, and leave both names.
-        from.folder.remove_file(&from.name)
+        files.record(Act::Remove(source), || from.folder.remove_file(&from.name))
     } else {
-        rustix::fs::renameat(&from.folder, &from.name, &to.folder, &to.name).map_err(Into::into)
+        files.record(act, || {
+            Ok(rustix::fs::renameat(&from.folder, &from.name, &to.folder, &to.name)?)
+        })
     };
     match renamed {
         Ok(()) => to.sync().and_then(|()| from.sync()).map_err(FileError::at(target)),
@@ -92,7 +96,8 @@ fn remove_copied(files: &FileAccess, source: &Path, steps: &[Step]) -> Result<()
     let ParentFolder { folder, name } = &parent;
     let hidden = hidden_name();
     let aside = source.with_file_name(&hidden);
-    rename_to_free_name(folder, name, folder, hidden.as_ref()).map_err(FileError::at(source))?;
+    let hide = || rename_to_free_name(folder, name, folder, hidden.as_ref());
+    files.record(Act::Move { from: source, to: &aside }, hide).map_err(FileError::at(source))?;
 
     let folders = steps.iter().filter(|step| step.entry.kind.is_dir());
     let modes: Vec<_> =
@@ -108,7 +113,8 @@ fn remove_copied(files: &FileAccess, source: &Path, steps: &[Step]) -> Result<()
         let left = paths::open(&step.entry.below(&aside), OFlags::DIRECTORY);
         let _ = left.and_then(|left| Ok(rustix::fs::fchmod(left, mode?)?));
     }
-    let is_back = rename_to_free_name(folder, hidden.as_ref(), folder, name).is_ok();
+    let put_back = || rename_to_free_name(folder, hidden.as_ref(), folder, name);
+    let is_back = files.record(Act::Move { from: &aside, to: source }, put_back).is_ok();
     let why = "what another program added, changed or has open for writing, or what could not be \
                deleted, is still here. Move it again, with overwrite";
     Err(FileError::because(if is_back { source } else { &aside }, ErrorKind::ResourceBusy, why))

@@ -7,6 +7,7 @@ use super::snapshot::{Snapshot, changed};
 use super::swap::Swap;
 use super::transfer::copy_attributes;
 use crate::grants::{FileAccess, FileError, ParentFolder};
+use crate::journal::Act;
 use cap_tempfile::TempFile;
 use rustix::fs::OFlags;
 use std::fs::File;
@@ -49,7 +50,7 @@ pub fn write_over(
     let rename = || -> io::Result<File> {
         let (temporary, new) = filled_temporary(&parent, old, &fill)?;
         let _ = new.try_lock();
-        temporary.replace(&parent.name)?;
+        files.record(Act::Replace(real), || temporary.replace(&parent.name))?;
         parent.sync()?;
         Ok(new)
     };
@@ -72,7 +73,7 @@ fn edit(
 ) -> Result<Option<File>, FileError> {
     let swap = || -> Result<bool, FileError> {
         let parent = files.open_parent(real)?;
-        let swap = Swap { parent: &parent, old, snapshot, contents };
+        let swap = Swap { files, real, parent: &parent, old, snapshot, contents };
         let filled = filled_temporary(&parent, Some(old), |mut file| file.write_all(contents));
         // The second handle is closed first, or it would pass for another program's.
         match filled.map(|(temporary, _)| temporary).and_then(|new| swap.put_in_place(new)) {
@@ -125,11 +126,15 @@ pub fn append(files: &FileAccess, locked: &LockedFile, contents: &[u8]) -> Resul
     let real = locked.path();
     let parent = files.create_parent(real)?;
     // Appending by the kernel is right even beside a writer that takes no lock, such as a logger.
-    let (mut file, before) = files.open(real, OFlags::RDWR | OFlags::APPEND | OFlags::CREATE)?;
-    if let Err(error) = file.write_all(contents).and_then(|()| file.sync_all()) {
-        let _ = file.set_len(before.len());
-        return Err(FileError::at(real)(error));
-    }
+    let file = files.record(Act::Write(real), || {
+        let (mut file, before) =
+            files.open(real, OFlags::RDWR | OFlags::APPEND | OFlags::CREATE)?;
+        if let Err(error) = file.write_all(contents).and_then(|()| file.sync_all()) {
+            let _ = file.set_len(before.len());
+            return Err(FileError::at(real)(error));
+        }
+        Ok(file)
+    })?;
     let mut current = locked.current();
     current.snapshot = None;
     if current.file.is_none() {

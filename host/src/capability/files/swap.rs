@@ -6,13 +6,15 @@
 
 use super::hidden_name;
 use super::snapshot::{Snapshot, Version, changed, starts_with};
-use crate::grants::ParentFolder;
+use crate::grants::{FileAccess, ParentFolder};
+use crate::journal::Act;
 use crate::paths;
 use crate::platform::{Lease, Leased, exchange};
 use cap_tempfile::TempFile;
 use rustix::fs::OFlags;
 use std::fs::File;
 use std::io::{self, ErrorKind, Seek, SeekFrom};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// How long a writer may take to close the file before it counts as keeping it open.
@@ -21,6 +23,8 @@ const BRIEF_WRITE: Duration = Duration::from_millis(20);
 const LATE_WRITE: Duration = Duration::from_secs(1);
 
 pub struct Swap<'a> {
+    pub files: &'a FileAccess,
+    pub real: &'a Path,
     pub parent: &'a ParentFolder,
     pub old: &'a File,
     pub snapshot: &'a Snapshot,
@@ -31,6 +35,12 @@ impl Swap<'_> {
     /// `ResourceBusy` if another program keeps the old file open for writing. All that it wrote
     /// after a swap would be lost.
     pub fn put_in_place(&self, temporary: TempFile) -> io::Result<()> {
+        self.files.record(Act::Replace(self.real), || self.exchange_with(temporary))?;
+        self.parent.sync()?;
+        self.carry_over(self.old, self.snapshot.version, &self.snapshot.bytes)
+    }
+
+    fn exchange_with(&self, temporary: TempFile) -> io::Result<()> {
         let ParentFolder { folder, name } = self.parent;
         let is_in_place = || self.snapshot.is_at(folder, name);
         let lease = match wait_for_lease(self.old, BRIEF_WRITE, is_in_place) {
@@ -59,9 +69,7 @@ impl Swap<'_> {
                 renamed.inspect_err(|_| drop(folder.remove_file(&aside)))?;
             }
         }
-        drop(lease);
-        self.parent.sync()?;
-        self.carry_over(self.old, self.snapshot.version, &self.snapshot.bytes)
+        Ok(())
     }
 
     /// Undoes the exchange. On an error the other program's file stays at `aside`.

@@ -3,6 +3,7 @@
 
 use super::deadline::Deadline;
 use crate::grants::{Access, FileAccess, FileError, ParentFolder};
+use crate::journal::Act;
 use crate::paths;
 use rustix::fd::AsFd;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
@@ -126,7 +127,9 @@ pub fn remove(
 pub fn unlink(files: &FileAccess, real: &Path, kind: FileType) -> Result<(), FileError> {
     let ParentFolder { folder, name } = files.open_parent(real)?;
     let flags = if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-    rustix::fs::unlinkat(folder, name, flags).map_err(FileError::at(real))
+    files
+        .record(Act::Remove(real), || rustix::fs::unlinkat(folder, name, flags))
+        .map_err(FileError::at(real))
 }
 
 /// So that its entries can be deleted, whatever its mode was. Returns that mode.

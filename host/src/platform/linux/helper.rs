@@ -184,7 +184,10 @@ impl Helper {
         loop {
             let [call, staged, start, order, deaths] = self.wait(&command)?;
             if call.contains(PollFlags::IN) {
-                self.answer_call(&command);
+                // An order may say which step of the history the call belongs to.
+                if order.is_empty() {
+                    self.answer_call(&command);
+                }
             } else if !call.is_empty() {
                 command.listener = None;
             }
@@ -203,6 +206,8 @@ impl Helper {
                 command.kill_at = Some(command.kill_at.map_or(at, |earlier| earlier.min(at)));
             }
             self.keep_time(&mut command);
+            self.gate.iter().for_each(|gate| gate.recording().keep_time());
+            self.report_refusals();
             if !deaths.is_empty() && self.report_deaths(&mut command) {
                 return Ok(());
             }
@@ -219,7 +224,8 @@ impl Helper {
         ];
         let mut polled: Vec<_> =
             watched.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        let until = command.kill_at.into_iter().chain(command.measure_at).min();
+        let check_at = self.gate.as_ref().and_then(|gate| gate.recording().check_at());
+        let until = command.kill_at.into_iter().chain(command.measure_at).chain(check_at).min();
         let timeout = until
             .map(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())))
             .transpose()?;
@@ -244,6 +250,9 @@ impl Helper {
     fn report_refusals(&mut self) {
         for refusal in self.gate.as_mut().map(Gate::take_refusals).unwrap_or_default() {
             self.report(&Report::Refused(refusal));
+        }
+        for news in self.gate.iter().flat_map(|gate| gate.recording().take_news()) {
+            self.report(&Report::Step(news));
         }
     }
 
@@ -293,6 +302,14 @@ impl Helper {
         let grace = match wire::receive(&self.control).map(|(order, _)| order) {
             Ok(Order::Signal(number)) => {
                 Signal::from_named_raw(number).into_iter().for_each(tree::signal_all);
+                return None;
+            }
+            Ok(Order::FirstStep(step)) => {
+                self.gate.as_ref()?.recording().start(*step);
+                return None;
+            }
+            Ok(Order::NextStep(step)) => {
+                self.gate.as_ref()?.recording().next_step(*step);
                 return None;
             }
             Ok(Order::End { grace }) => grace,

@@ -84,7 +84,7 @@ impl Daemon {
         }
         let catalog = self.dispatcher.registry.current();
         let tool = catalog.tool(&arrival::called_tool(message)?)?;
-        let scope = caller.missing_scope(tool.family.name(), tool.read_only)?;
+        let scope = tool.family.missing_scope(caller, tool.read_only)?;
         Some(self.lacks_scope(request, caller, &scope))
     }
 }

@@ -7,6 +7,7 @@ use crate::capability::files::replace::write_over;
 use crate::capability::files::transfer::copy_contents;
 use crate::capability::files::tree::kind_of;
 use crate::grants::{FileAccess, FileError, ParentFolder};
+use crate::journal::Act;
 use crate::paths;
 use crate::platform::rename_to_free_name;
 use cap_tempfile::TempFile;
@@ -42,12 +43,12 @@ impl<'a> Maker<'a> {
             files.create_parent(self.copy.target)?;
         }
         let parent = files.open_parent(to)?;
-        let made = match step.entry.kind {
+        let made = files.record(Act::Replace(to), || match step.entry.kind {
             FileType::Directory if replaces => Ok(()),
             FileType::Directory => make_folder(&parent, step.placing, found),
             FileType::Symlink => self.make_link(&parent, replaces, source, found),
             _ => self.make_file(&parent, step, source, found),
-        };
+        });
         made.map_err(FileError::at(to))?;
         if self.syncs_each {
             parent.sync().map_err(FileError::at(to))?;

@@ -10,6 +10,7 @@ use super::snapshot::Version;
 use super::transfer::copy_attributes;
 use super::tree::{self, Entry, kind_of, with_note};
 use crate::grants::{Access, FileAccess, FileError};
+use crate::journal::Act;
 use crate::paths;
 use crate::platform::{rename_to_free_name, sync_file_system};
 use maker::Maker;
@@ -192,7 +193,9 @@ impl Copy<'_> {
         self.deadline.check()?;
         let folder = File::from(paths::open(&step.destination, OFlags::DIRECTORY)?);
         let source = paths::open(&step.entry.below(self.source), OFlags::DIRECTORY).map(File::from);
-        self.finish(source.ok().as_ref(), found, &folder)
+        self.files.record(Act::Restyle(&step.destination), || {
+            self.finish(source.ok().as_ref(), found, &folder)
+        })
     }
 
     fn finish(&self, source: Option<&File>, found: &Metadata, new: &File) -> io::Result<()> {
@@ -211,7 +214,9 @@ impl Copy<'_> {
         let to = step.entry.below(self.target);
         let parent = self.files.open_parent(&to)?;
         let hidden = step.destination.file_name().unwrap_or_default();
-        rename_to_free_name(&parent.folder, hidden, &parent.folder, &parent.name)
+        let rename = || rename_to_free_name(&parent.folder, hidden, &parent.folder, &parent.name);
+        self.files
+            .record(Act::Move { from: &step.destination, to: &to }, rename)
             .and_then(|()| parent.sync())
             .map_err(FileError::at(&to))
     }

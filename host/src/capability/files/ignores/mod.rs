@@ -1,7 +1,6 @@
 //! What git would ignore in one folder of a walk. git itself is not asked, since a repository's
 //! config can make it run programs.
 
-mod index;
 mod repository;
 mod rules;
 mod settings;

@@ -1,10 +1,10 @@
 //! What a repository adds to its `.gitignore` files: its excludes, its settings and its index.
 
-use super::index::{self, Index};
 use super::settings::{Folders, Settings};
 use super::sources::{NamedBy, Sources};
 use crate::grants::FileAccess;
 use crate::paths;
+use crate::repository::index::{self, Index};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

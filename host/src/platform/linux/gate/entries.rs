@@ -6,6 +6,7 @@ use super::Gate;
 use super::lookup::{Entry, PathArgument, kind_of, through};
 use super::rules::read_config;
 use crate::guard::Guarded;
+use crate::journal::Act;
 use crate::policy::wire::Refusal;
 use rustix::fd::OwnedFd;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, RenameFlags};
@@ -65,11 +66,10 @@ impl Gate {
             Request::MakeFolder(path, mode) => {
                 self.umasks.adopt(tracee)?;
                 let entry = self.new_entry(tracee, path)?;
-                rustix::fs::mkdirat(
-                    &entry.folder,
-                    &entry.name,
-                    Mode::from_bits_truncate(mode as u32),
-                )
+                let mode = Mode::from_bits_truncate(mode as u32);
+                self.record(Act::Make(&entry.real), || {
+                    rustix::fs::mkdirat(&entry.folder, &entry.name, mode)
+                })
             }
             Request::MakeNode(path, mode) => self.make_node(tracee, path, mode as u32),
             Request::Symlink(path, text) => {
@@ -78,7 +78,9 @@ impl Gate {
                     .ok_or(Errno::NOENT)?;
                 let entry = self.new_entry(tracee, path)?;
                 self.check_link_name(&entry.real)?;
-                rustix::fs::symlinkat(text, &entry.folder, &entry.name)
+                self.record(Act::Make(&entry.real), || {
+                    rustix::fs::symlinkat(text, &entry.folder, &entry.name)
+                })
             }
             Request::Link(source, target, flags) => self.link(tracee, source, target, flags),
             Request::Rename(source, target, flags) => {
@@ -116,7 +118,9 @@ impl Gate {
         self.umasks.adopt(tracee)?;
         let entry = self.new_entry(tracee, path)?;
         self.check_unguarded(&entry.real)?;
-        rustix::fs::mknodat(&entry.folder, &entry.name, kind, Mode::from_bits_truncate(mode), 0)
+        self.record(Act::Make(&entry.real), || {
+            rustix::fs::mknodat(&entry.folder, &entry.name, kind, Mode::from_bits_truncate(mode), 0)
+        })
     }
 
     fn link(
@@ -154,12 +158,16 @@ impl Gate {
         let link = |source: &OwnedFd, folder: &OwnedFd| {
             rustix::fs::linkat(CWD, through(source), folder, &target.name, AtFlags::SYMLINK_FOLLOW)
         };
-        match (link(&source, &target.folder), source_path) {
+        let act = match &source_path {
+            Some(from) => Act::Link { from, to: &target.real },
+            None => Act::Create(&target.real),
+        };
+        self.record(act, || match (link(&source, &target.folder), &source_path) {
             (Err(Errno::XDEV), Some(real)) => {
-                link(&self.view.open_outside(&real)?, &self.folder_outside(&target)?)
+                link(&self.view.open_outside(real)?, &self.folder_outside(&target)?)
             }
             (linked, _) => linked,
-        }
+        })
     }
 
     /// Within the namespaces, two grants on one disk lie on different mounts.
@@ -187,19 +195,21 @@ impl Gate {
             && source.real != target.real
         {
             self.install_config(source, target, &read_config(target).unwrap_or_default())?;
-            return rustix::fs::unlinkat(&source.folder, &source.name, AtFlags::empty());
+            return self.unlink(source, AtFlags::empty());
         }
         self.check_arrival(source, target)?;
         if is_exchange {
             self.check_arrival(target, source)?;
         }
         self.trust_present_version(source);
-        match rename(&source.folder, &target.folder) {
+        let (from, to) = (&*source.real, &*target.real);
+        let act = if is_exchange { Act::Exchange(from, to) } else { Act::Move { from, to } };
+        self.record(act, || match rename(&source.folder, &target.folder) {
             Err(Errno::XDEV) => {
                 rename(&self.folder_outside(source)?, &self.folder_outside(target)?)
             }
             renamed => renamed,
-        }
+        })
     }
 
     fn check_arrival(&self, source: &Entry, target: &Entry) -> Result<()> {
@@ -220,6 +230,11 @@ impl Gate {
             }
             self.trust_present_version(entry);
         }
-        rustix::fs::unlinkat(&entry.folder, &entry.name, flags)
+        self.unlink(entry, flags)
+    }
+
+    fn unlink(&self, entry: &Entry, flags: AtFlags) -> Result<()> {
+        let unlink = || rustix::fs::unlinkat(&entry.folder, &entry.name, flags);
+        if entry.is_dots() { unlink() } else { self.record(Act::Remove(&entry.real), unlink) }
     }
 }

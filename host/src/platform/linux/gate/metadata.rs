@@ -4,6 +4,7 @@ use super::super::tracee::Tracee;
 use super::Gate;
 use super::lookup::{PathArgument, kind_of, through};
 use crate::guard::Guarded;
+use crate::journal::Act;
 use rustix::fd::OwnedFd;
 use rustix::fs::{
     AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
@@ -118,11 +119,18 @@ impl Gate {
                 }
             }
         }
-        let copy = match real.filter(|real| changes_file && !self.is_shared_memory(real)) {
-            Some(real) => self.unlink_from_outside(&real, &stat)?,
-            None => None,
+        let Some(real) = real.filter(|real| !self.is_shared_memory(real)) else {
+            return apply(tracee, &handle, kind, request.change);
         };
-        apply(tracee, &copy.unwrap_or(handle), kind, request.change)
+        let act = match request.change {
+            Change::Size(_) => Act::Write(&real),
+            _ if changes_file => Act::Restyle(&real),
+            _ => Act::Retime(&real),
+        };
+        self.record(act, || {
+            let copy = if changes_file { self.unlink_from_outside(&real, &stat)? } else { None };
+            apply(tracee, &copy.unwrap_or(handle), kind, request.change)
+        })
     }
 }
 

@@ -8,7 +8,9 @@ mod hard_links;
 mod lookup;
 mod metadata;
 mod open;
+mod other_writers;
 mod processes;
+mod recording;
 mod rules;
 mod shared_devices;
 mod sockets;
@@ -21,6 +23,7 @@ pub use system_v::CALLS as SYSTEM_V_CALLS;
 
 use super::namespaces::View;
 use super::tracee::{Answer, Tracee};
+use crate::journal::Store;
 use crate::policy::Policy;
 use crate::policy::wire::Refusal;
 use rustix::fd::{BorrowedFd, OwnedFd};
@@ -42,6 +45,7 @@ pub struct Gate {
     umasks: umask::Umasks,
     hard_links: hard_links::HardLinks,
     staged: staging::Staged,
+    recording: RefCell<recording::Recording>,
     shared_devices: shared_devices::Made,
     system_v: system_v::Made,
 }
@@ -50,6 +54,7 @@ pub struct Gate {
 pub struct SharedFolders {
     lock: OwnedFd,
     trusted_versions: OwnedFd,
+    history: Store,
 }
 
 fn open_folder(path: impl rustix::path::Arg) -> Result<OwnedFd> {
@@ -59,13 +64,15 @@ fn open_folder(path: impl rustix::path::Arg) -> Result<OwnedFd> {
 impl SharedFolders {
     pub fn open(policy: &Policy) -> Result<Self> {
         let lock = open_folder(&policy.shared_lock)?;
-        Ok(Self { lock, trusted_versions: open_folder(&policy.trusted_versions)? })
+        let history = Store::new(&policy.shared_lock).map_err(|_| Errno::IO)?;
+        Ok(Self { lock, history, trusted_versions: open_folder(&policy.trusted_versions)? })
     }
 }
 
 impl Gate {
     pub fn new(policy: Policy, view: View, shared: SharedFolders) -> Result<Self> {
         Ok(Self {
+            recording: recording::Recording::new(shared.history, policy.guard.clone()).into(),
             policy,
             view,
             shared_lock: shared.lock,
@@ -145,6 +152,7 @@ impl Gate {
     /// Forgets what belonged to a command whose whole tree has ended.
     pub fn reset(&mut self) {
         self.finish_staged();
+        self.recording().finish();
         self.staged = Default::default();
         self.umasks.reset();
         self.hard_links = Default::default();

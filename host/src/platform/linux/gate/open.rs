@@ -7,6 +7,7 @@ use super::lookup::{
     Destination, Entry, PathArgument, kind_of, open_plain, through, without_slashes,
 };
 use crate::guard::Guarded;
+use crate::journal::Act;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::{Errno, Result};
@@ -198,12 +199,16 @@ impl Gate {
             Some(FileType::RegularFile) if !is_only_created(request.flags) => {
                 self.check_writable(&entry.real)
                     .and_then(|()| self.check_unguarded(&entry.real))?;
-                stat.map(|stat| self.unlink_from_outside(&entry.real, &stat)).transpose()?;
-                match open(&request, OFlags::empty()) {
-                    Err(Errno::AGAIN) => request
-                        .reopen(tracee, open_plain(&entry.folder, &entry.name, OFlags::empty())?),
-                    opened => opened,
-                }
+                self.record_open(&request, Act::Open(&entry.real), || {
+                    stat.map(|stat| self.unlink_from_outside(&entry.real, &stat)).transpose()?;
+                    match open(&request, OFlags::empty()) {
+                        Err(Errno::AGAIN) => request.reopen(
+                            tracee,
+                            open_plain(&entry.folder, &entry.name, OFlags::empty())?,
+                        ),
+                        opened => opened,
+                    }
+                })
             }
             Some(_) => {
                 let handle = open_plain(&entry.folder, &entry.name, OFlags::NOFOLLOW)?;
@@ -215,7 +220,8 @@ impl Gate {
                 self.check_completion(&entry.real, None)?;
                 match self.policy.guard.classify(&entry.real) {
                     Some(kind) => self.stage(tracee, &request, entry, kind),
-                    None => request.create(&entry),
+                    None => self
+                        .record_open(&request, Act::Create(&entry.real), || request.create(&entry)),
                 }
             }
         }
@@ -246,9 +252,29 @@ impl Gate {
             _ if is_only_created(request.flags) => Ok(Answer::Proceed),
             _ => {
                 self.check_open_file(&real)?;
-                request.reopen(tracee, self.unlink_from_outside(&real, &stat)?.unwrap_or(handle))
+                let open = || {
+                    request
+                        .reopen(tracee, self.unlink_from_outside(&real, &stat)?.unwrap_or(handle))
+                };
+                if kind_of(&stat).is_file() {
+                    self.record_open(&request, Act::Open(&real), open)
+                } else {
+                    open()
+                }
             }
         }
+    }
+
+    fn record_open(
+        &self,
+        request: &Request,
+        act: Act,
+        open: impl FnOnce() -> Result<Answer>,
+    ) -> Result<Answer> {
+        if request.flags.contains(OFlags::RDWR) {
+            self.recording().note_read_write_open();
+        }
+        self.record(act, open)
     }
 }
 

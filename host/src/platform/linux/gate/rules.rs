@@ -4,6 +4,7 @@ use super::Gate;
 use super::lookup::{Entry, open_plain};
 use crate::guard::git_config::{self, Harm};
 use crate::guard::{self, Guarded, trusted};
+use crate::journal::Act;
 use crate::policy::TMP;
 use crate::policy::wire::Refusal;
 use cap_std::fs::Dir;
@@ -118,7 +119,9 @@ impl Gate {
             temporary.as_file().set_permissions(cap_std::fs::Permissions::from_std(permissions))?;
             temporary.replace(OsStr::from_bytes(&target.name))
         };
-        write().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
+        self.record(Act::Replace(&target.real), || {
+            write().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
+        })
     }
 
     pub(super) fn check_config(&self, real: &Path, old: &[u8], new: &[u8]) -> Result<()> {

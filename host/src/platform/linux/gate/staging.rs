@@ -10,6 +10,7 @@ use super::lookup::{Entry, through};
 use super::rules::{read_entry, read_file};
 use super::{Gate, open};
 use crate::guard::{Guarded, trusted};
+use crate::journal::Act;
 use crate::policy::wire::Refusal;
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, inotify};
@@ -134,7 +135,15 @@ impl Gate {
             _ => return Err(self.refuse(Refusal::UntrustedCheckout(real))),
         }
         // This never replaces a file.
-        rustix::fs::linkat(CWD, through(file), &entry.folder, &entry.name, AtFlags::SYMLINK_FOLLOW)
+        self.record(Act::Make(&real), || {
+            rustix::fs::linkat(
+                CWD,
+                through(file),
+                &entry.folder,
+                &entry.name,
+                AtFlags::SYMLINK_FOLLOW,
+            )
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The names in git's index, by gitformat-index(5). gitoxide's reader would bring most of gitoxide
+//! The entries of git's index, by gitformat-index(5). gitoxide's reader would bring most of gitoxide
 //! with it, and maps a file that a command could truncate.
 
 use std::fs::File;
@@ -9,7 +9,9 @@ use std::ops::Range;
 const MOST_BYTES: usize = 512 << 20;
 /// The times, device, inode, mode, owner, group and size of an entry.
 const STAT_BYTES: usize = 40;
-const HAS_EXTENDED_FLAGS: u16 = 0x4000;
+const MODE_AT: usize = 24;
+const HAS_EXTENDED_FLAGS: u32 = 0x4000;
+const NAME_LENGTH: u32 = 0xFFF;
 
 #[derive(Default)]
 pub struct Index {
@@ -56,12 +58,12 @@ pub fn read(
 ) -> io::Result<Index> {
     let mut index = Index { ignores_case, ..Index::default() };
     let mut reader = Reader::new(file, hash_bytes)?;
-    reader.entries(|_, name| index.push(name))?;
+    reader.entries(|_, entry| index.push(entry.name))?;
     let link = reader.link()?;
     if let Some(Link { shared, deleted }) = &link {
         let file = open_shared(&format!("sharedindex.{shared}")).ok_or(ErrorKind::NotFound)?;
-        Reader::new(file, hash_bytes)?.entries(|position, name| {
-            if is_within_any(deleted, position) { Ok(()) } else { index.push(name) }
+        Reader::new(file, hash_bytes)?.entries(|position, entry| {
+            if is_within_any(deleted, position) { Ok(()) } else { index.push(entry.name) }
         })?;
     }
     if ignores_case {
@@ -72,6 +74,33 @@ pub fn read(
         names.sort_by(|a, b| bytes[a.clone()].cmp(&bytes[b.clone()]));
     }
     Ok(index)
+}
+
+/// What an index says of one path, without the `stat` data that `git status` refreshes.
+pub struct Entry<'a> {
+    pub name: &'a [u8],
+    pub mode: u32,
+    pub object: &'a [u8],
+    /// The plain flags, with the stage, in the low half, and the extended ones in the high half.
+    pub flags: u32,
+}
+
+/// Visits the file's own entries, and returns the trees that it has cached, as object ids.
+pub fn visit(
+    file: File,
+    hash_bytes: usize,
+    mut each: impl FnMut(Entry),
+) -> io::Result<Vec<Vec<u8>>> {
+    let mut reader = Reader::new(file, hash_bytes)?;
+    reader.entries(|_, entry| {
+        // The flags hold the name's length, which shows whether `hash_bytes` was right.
+        if entry.flags & NAME_LENGTH != (entry.name.len() as u32).min(NAME_LENGTH) {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        each(entry);
+        Ok(())
+    })?;
+    reader.cached_trees()
 }
 
 /// A split index holds only what differs from a shared one.
@@ -112,17 +141,19 @@ impl Reader {
         self.array().map(u32::from_be_bytes)
     }
 
-    fn entries(&mut self, mut each: impl FnMut(u64, &[u8]) -> io::Result<()>) -> io::Result<()> {
+    fn entries(&mut self, mut each: impl FnMut(u64, Entry) -> io::Result<()>) -> io::Result<()> {
         let (signature, version, count) = (self.array()?, self.number()?, self.number()?);
         if &signature != b"DIRC" || !(2..=4).contains(&version) {
             return Err(ErrorKind::InvalidData.into());
         }
-        let (mut name, mut unused) = (Vec::new(), vec![0; STAT_BYTES + self.hash_bytes]);
+        let (mut name, mut fields) = (Vec::new(), vec![0; STAT_BYTES + self.hash_bytes]);
         for position in 0..u64::from(count) {
-            self.input.read_exact(&mut unused)?;
-            let mut length = unused.len() + 2;
-            if u16::from_be_bytes(self.array()?) & HAS_EXTENDED_FLAGS != 0 {
-                length += self.array::<2>()?.len();
+            self.input.read_exact(&mut fields)?;
+            let mut length = fields.len() + 2;
+            let mut flags = u32::from(u16::from_be_bytes(self.array()?));
+            if flags & HAS_EXTENDED_FLAGS != 0 {
+                flags |= u32::from(u16::from_be_bytes(self.array()?)) << 16;
+                length += 2;
             }
             // Version 4 stores only how a name differs from the one before it, and pads nothing.
             let dropped = if version == 4 { self.varint()? } else { name.len() };
@@ -132,9 +163,10 @@ impl Reader {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
             if version != 4 {
-                self.input.read_exact(&mut unused[..length.next_multiple_of(8) - length])?;
+                self.input.read_exact(&mut [0; 8][..length.next_multiple_of(8) - length])?;
             }
-            each(position, &name)?;
+            let mode = u32::from_be_bytes(fields[MODE_AT..].as_chunks().0[0]);
+            each(position, Entry { name: &name, mode, object: &fields[STAT_BYTES..], flags })?;
         }
         Ok(())
     }
@@ -153,6 +185,26 @@ impl Reader {
             }
             value = (value + 1) * 128;
         }
+    }
+
+    /// Each tree in the extension is a path, a line with two counts, and an id unless it is stale.
+    fn cached_trees(&mut self) -> io::Result<Vec<Vec<u8>>> {
+        let mut trees = Vec::new();
+        while !self.input.fill_buf()?.is_empty() {
+            let (signature, size) = (self.array()?, self.number()?);
+            let mut extension = (&mut self.input).take(size.into());
+            while &signature == b"TREE" && extension.skip_until(0)? > 0 {
+                let mut counts = Vec::new();
+                extension.read_until(b'\n', &mut counts)?;
+                if !counts.starts_with(b"-") {
+                    let mut id = vec![0; self.hash_bytes];
+                    extension.read_exact(&mut id)?;
+                    trees.push(id);
+                }
+            }
+            io::copy(&mut extension, &mut io::sink())?;
+        }
+        Ok(trees)
     }
 
     /// Looks through the extensions, which follow the entries.

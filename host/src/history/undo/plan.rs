@@ -1,0 +1,416 @@
+//! Working out, without changing anything, what an undo must do at each path.
+
+use super::Request;
+use crate::history::summary::{Identity, identity};
+use crate::history::{History, Reach};
+use crate::journal::git::{self, Role};
+use crate::journal::{Change, Contents, Entry, FileState, Hash, Kind, copy_and_hash};
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Action {
+    pub path: OsString,
+    pub git: Option<u32>,
+    /// What is there now. If something else is there by the time, that stays.
+    pub present: Option<Entry>,
+    pub wanted: Option<Entry>,
+    pub source: Source,
+    /// It overwrites what somebody has changed since.
+    pub is_forced: bool,
+}
+
+/// Where the wanted contents come from.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub enum Source {
+    /// The entry says all that is needed.
+    Entry,
+    /// They are there already, and only the mode differs.
+    InPlace,
+    Stored(Hash),
+    /// The step has moved them to this path, which the undo takes them from.
+    Moved(OsString),
+    /// Likewise, but they stay there too.
+    Copied(OsString, FileState),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// By path, so that a folder comes before what is in it.
+    pub actions: Vec<Action>,
+    pub conflicts: Vec<PathBuf>,
+    pub lost: Vec<PathBuf>,
+    pub out_of_reach: usize,
+    pub is_partial: bool,
+    pub notes: Vec<String>,
+}
+
+impl Action {
+    pub fn path(&self) -> &Path {
+        self.path.as_ref()
+    }
+
+    pub fn git_folder(&self) -> Option<&Path> {
+        git::folder_of(self.path(), self.git)
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        Some(git::role(self.path(), self.git_folder()?))
+    }
+
+    pub fn as_change(&self) -> Change {
+        let (before, after) = (self.present.clone(), self.wanted.clone());
+        Change { path: self.path.clone(), git: self.git, before, after }
+    }
+
+    pub fn new(
+        path: &Path,
+        git: Option<u32>,
+        present: Option<Entry>,
+        wanted: Option<Entry>,
+    ) -> Self {
+        Self { path: path.into(), git, present, wanted, source: Source::Entry, is_forced: false }
+    }
+}
+
+/// What becomes of a git folder as a whole.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Stays,
+    /// The step has deleted it.
+    Returns,
+    /// The step has made it.
+    Goes,
+}
+
+pub struct Planner<'a> {
+    pub history: &'a History,
+    pub reach: &'a Reach,
+    pub request: &'a Request,
+    pub made_by: &'a [String],
+    pub changes: &'a [Change],
+    /// The paths that somebody else has changed between two of the steps.
+    pub interrupted: HashSet<OsString>,
+}
+
+type Actions = BTreeMap<OsString, Action>;
+
+impl Planner<'_> {
+    pub fn plan(&self, contents: &mut Contents) -> Result<Plan> {
+        let (mut plan, mut actions) = (Plan::default(), Actions::new());
+        let mut fates = HashMap::new();
+        for change in self.changes {
+            if !self.request.selects(change) {
+                plan.is_partial = true;
+                continue;
+            }
+            if !self.reach.may_write(change.path(), self.made_by) {
+                (plan.is_partial, plan.out_of_reach) = (true, plan.out_of_reach + 1);
+                continue;
+            }
+            let fate = change
+                .git_folder()
+                .map(|git| *fates.entry(git).or_insert_with(|| self.fate_of(git)));
+            if let Some(action) = self.action_for(change, fate, contents) {
+                actions.insert(action.path.clone(), action);
+            }
+        }
+        if plan.is_partial && !self.changes.iter().any(|change| self.request.selects(change)) {
+            bail!("The step changed none of those paths.");
+        }
+        self.find_sources(&mut actions, &mut plan, contents);
+        let going = fates.iter().filter(|(_, fate)| **fate == Fate::Goes).map(|(git, _)| *git);
+        self.clear_folders(&mut actions, going.collect())?;
+        self.add_parents(&mut actions)?;
+        plan.actions = actions.into_values().collect();
+        let forced = plan.actions.iter().filter(|action| action.is_forced);
+        plan.conflicts = forced.map(|action| action.path().to_owned()).collect();
+        Ok(plan)
+    }
+
+    fn change_at(&self, path: &Path) -> Option<&Change> {
+        let index =
+            self.changes.binary_search_by(|change| change.path.as_os_str().cmp(path.as_os_str()));
+        Some(&self.changes[index.ok()?])
+    }
+
+    fn fate_of(&self, git: &Path) -> Fate {
+        if self.change_at(git).is_some_and(|change| change.before.is_none()) {
+            Fate::Goes
+        } else if self.history.store.disk.has(git, "HEAD") {
+            Fate::Stays
+        } else {
+            Fate::Returns
+        }
+    }
+
+    /// What is at a change's path now. If only its hash can tell whether it has changed, that is
+    /// learnt too.
+    fn look(&self, change: &Change, contents: &mut Contents) -> Option<Entry> {
+        let disk = &self.history.store.disk;
+        let mut present = disk.look(change.path(), change.git_folder())?;
+        let known = || change.before.iter().chain(&change.after);
+        if let Some(stamp) = present.stamp().filter(|stamp| contents.hash(*stamp).is_none()) {
+            let mut alike =
+                known().filter_map(Entry::stamp).filter(|known| known.size == stamp.size);
+            if alike.any(|known| contents.hash(known).is_some()) {
+                let hashed = disk
+                    .file(change.path())
+                    .and_then(|(file, _)| copy_and_hash(file, std::io::sink()));
+                hashed.into_iter().for_each(|(hash, _)| contents.add_hash(stamp, hash));
+            }
+        }
+        if present.kind == Kind::Folder && known().any(|entry| matches!(entry.kind, Kind::Cache(_)))
+        {
+            present.kind = Kind::Cache(disk.stat(change.path())?.st_ino);
+        }
+        Some(present)
+    }
+
+    fn action_for(
+        &self,
+        change: &Change,
+        fate: Option<Fate>,
+        contents: &mut Contents,
+    ) -> Option<Action> {
+        let present = self.look(change, contents);
+        if contents.are_alike(present.as_ref(), change.before.as_ref()) {
+            return None;
+        }
+        let has_changed = !contents.are_alike(present.as_ref(), change.after.as_ref())
+            || self.interrupted.contains(&change.path);
+        let mut action = Action::new(change.path(), change.git, present, change.before.clone());
+        let only_folders = action.present.iter().chain(&action.wanted).all(Entry::is_folder);
+        let is_cache = action
+            .present
+            .iter()
+            .chain(&action.wanted)
+            .any(|entry| matches!(entry.kind, Kind::Cache(_)));
+        let is_missing = action.present.is_none();
+        let (is_needed, may_conflict) = match (action.role(), fate) {
+            _ if is_cache && only_folders => (!has_changed, false),
+            (None, _) => (true, true),
+            (Some(Role::Ref | Role::Index | Role::Other), Some(Fate::Goes)) => {
+                (true, !only_folders)
+            }
+            (Some(_), Some(Fate::Goes)) => (true, false),
+            (Some(Role::Object), _) => (is_missing, false),
+            // git makes and removes these as it needs them.
+            (Some(_), _) if only_folders => (true, false),
+            (Some(Role::Derived | Role::PackedRefs), _) => {
+                (is_missing && fate == Some(Fate::Returns), false)
+            }
+            (Some(Role::Note), _) => (!has_changed, false),
+            (Some(_), _) => (true, true),
+        };
+        action.is_forced = has_changed && may_conflict;
+        is_needed.then_some(action)
+    }
+
+    fn find_sources(&self, actions: &mut Actions, plan: &mut Plan, contents: &mut Contents) {
+        let mut holders: HashMap<Identity, &Change> = HashMap::new();
+        for change in
+            self.changes.iter().filter(|change| self.reach.may_see(change.path(), self.made_by))
+        {
+            holders.extend(
+                identity(change.after.as_ref(), contents).map(|identity| (identity, change)),
+            );
+        }
+        let wanted = actions.values().filter_map(|action| {
+            let holder = holders.get(&identity(action.wanted.as_ref(), contents)?).copied();
+            Some((action.path.clone(), holder))
+        });
+        let mut taken = HashSet::new();
+        let mut sources = Vec::new();
+        for (path, holder) in wanted.collect::<Vec<_>>() {
+            let holder = holder.filter(|holder| holder.path != path);
+            let may_move = holder.is_some_and(|holder| {
+                actions.contains_key(&holder.path) && !taken.contains(&holder.path)
+            });
+            let source = self.source_for(&actions[&path], holder, may_move, contents);
+            if let Some(Source::Moved(from)) = &source {
+                taken.insert(from.clone());
+            }
+            sources.push((path, source));
+        }
+        for (path, source) in sources {
+            let Some(action) = actions.get_mut(&path) else { continue };
+            match source {
+                Some(source) => action.source = source,
+                None => {
+                    plan.lost.extend(
+                        action
+                            .wanted
+                            .take()
+                            .and_then(|wanted| wanted.stamp())
+                            .map(|_| path.clone().into()),
+                    );
+                    if !taken.contains(&path) {
+                        actions.remove(&path);
+                    }
+                }
+            }
+        }
+        // A cache is only ever moved, and the refs in a file that returns need no files of their own.
+        let packed: HashSet<_> = actions
+            .values()
+            .filter(|action| action.role() == Some(Role::PackedRefs))
+            .map(|action| action.path.clone())
+            .collect();
+        actions.retain(|path, action| {
+            match (
+                action.present.as_ref().map(|entry| &entry.kind),
+                action.wanted.as_ref().map(|entry| &entry.kind),
+            ) {
+                (Some(Kind::Cache(_)), None) => taken.contains(path),
+                (None, Some(Kind::Ref { is_loose: false, .. }))
+                | (Some(Kind::Ref { is_loose: false, .. }), None) => action
+                    .git_folder()
+                    .is_none_or(|git| !packed.contains(git.join(git::PACKED_REFS).as_os_str())),
+                (_, Some(Kind::Unknown)) => false,
+                _ => true,
+            }
+        });
+    }
+
+    /// `holder` is the path that the step has moved the wanted entry to.
+    fn source_for(
+        &self,
+        action: &Action,
+        holder: Option<&Change>,
+        may_move: bool,
+        contents: &mut Contents,
+    ) -> Option<Source> {
+        let held = holder.and_then(|holder| self.look(holder, contents));
+        let moved = holder.filter(|_| may_move).map(|holder| Source::Moved(holder.path.clone()));
+        let Some(wanted) = action.wanted.as_ref()?.file() else {
+            return moved.filter(|_| {
+                held.is_some_and(|held| {
+                    Some(held.kind) == action.wanted.clone().map(|wanted| wanted.kind)
+                })
+            });
+        };
+        if action
+            .present
+            .as_ref()
+            .and_then(Entry::file)
+            .is_some_and(|present| contents.are_same(present, wanted))
+        {
+            return Some(Source::InPlace);
+        }
+        let held = held.as_ref().and_then(Entry::file);
+        // A command may still have the moved file open, or a link to it.
+        let is_guarded = || {
+            self.reach.guarded(action.path(), false, self.made_by).is_some()
+                || action.wanted.as_ref().is_some_and(|wanted| wanted.was_guarded)
+        };
+        let stored =
+            contents.hash(wanted.stamp).filter(|hash| self.history.store.has_contents(hash));
+        let is_intact = |held: &&FileState| {
+            contents.are_same(held, wanted)
+                || held.meaning.is_some() && held.meaning == wanted.meaning
+        };
+        match held.filter(is_intact).zip(holder) {
+            Some(_) if may_move && !is_guarded() => moved,
+            _ if stored.is_some() => stored.map(Source::Stored),
+            Some((held, holder)) => Some(Source::Copied(holder.path.clone(), held.clone())),
+            // It has changed since it was moved, which only `force` gets past.
+            None => moved.filter(|_| held.is_some() && !is_guarded()),
+        }
+    }
+
+    /// A folder that must make way has to lose what others have put in it.
+    fn clear_folders(&self, actions: &mut Actions, going: Vec<&Path>) -> Result<()> {
+        let must_go = |action: &&Action| {
+            let is_replaced = action.wanted.as_ref().is_some_and(|wanted| !wanted.is_folder());
+            action.present.as_ref().is_some_and(|present| present.kind == Kind::Folder)
+                && (is_replaced || going.contains(&action.path()))
+        };
+        let mut pending: Vec<_> =
+            actions.values().filter(must_go).map(|action| action.path().to_owned()).collect();
+        let disk = &self.history.store.disk;
+        while let Some(folder) = pending.pop() {
+            for path in
+                disk.names(&folder).unwrap_or_default().into_iter().map(|name| folder.join(name))
+            {
+                let action = match actions.get(path.as_os_str()) {
+                    Some(known) => known.clone(),
+                    None => {
+                        self.check_writable(&path, &folder)?;
+                        let git = going
+                            .iter()
+                            .find(|git| path.starts_with(git))
+                            .map(|git| git.as_os_str().len() as u32);
+                        let mut action = Action::new(
+                            &path,
+                            git,
+                            disk.look(&path, git::folder_of(&path, git)),
+                            None,
+                        );
+                        let is_litter = matches!(
+                            action.role(),
+                            Some(Role::Note | Role::Derived | Role::Transient)
+                        );
+                        action.is_forced = !is_litter
+                            && action.present.as_ref().is_some_and(|entry| !entry.is_folder());
+                        actions.entry(path.clone().into()).or_insert(action).clone()
+                    }
+                };
+                if action.present.is_some_and(|present| present.kind == Kind::Folder) {
+                    pending.push(path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What returns needs its folders, whatever has become of them.
+    fn add_parents(&self, actions: &mut Actions) -> Result<()> {
+        let returning = actions.values().filter(|action| action.wanted.is_some());
+        let returning: Vec<_> =
+            returning.map(|action| (action.path().to_owned(), action.git)).collect();
+        let mut seen = HashSet::new();
+        for (path, git) in &returning {
+            for folder in path.ancestors().skip(1).take_while(|folder| seen.insert(*folder)) {
+                if actions
+                    .get(folder.as_os_str())
+                    .is_some_and(|action| action.wanted.as_ref().is_some_and(Entry::is_folder))
+                {
+                    continue;
+                }
+                let present = self.history.store.disk.look(folder, None);
+                if present.as_ref().is_some_and(Entry::is_folder) {
+                    break;
+                }
+                self.check_writable(folder, path)?;
+                let change = self.change_at(folder);
+                let before = change
+                    .and_then(|change| change.before.clone())
+                    .filter(|before| before.kind == Kind::Folder);
+                let wanted = before.unwrap_or(Entry { mode: 0o755, ..Entry::bare(Kind::Folder) });
+                let is_forced = present.is_some()
+                    && change.is_none_or(|change| {
+                        !Entry::is_untouched(change.after.as_ref(), present.as_ref())
+                    });
+                let git = git.filter(|length| (*length as usize) < folder.as_os_str().len());
+                actions.insert(
+                    folder.into(),
+                    Action { is_forced, ..Action::new(folder, git, present, Some(wanted)) },
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// For a path that is not the step's own, but is in the way of `needed_by`.
+    fn check_writable(&self, path: &Path, needed_by: &Path) -> Result<()> {
+        if !self.reach.may_write(path, self.made_by) {
+            let shown = self.history.shown(needed_by);
+            bail!("Nothing was undone. Restoring {shown} needs a change that no grant allows.");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,403 @@
+//! Turning journals into steps. A crash may stop this anywhere, so each piece of it can be done twice.
+
+use super::fold::{self, Folded};
+use super::ledger::{self, Ledger};
+use super::{
+    JOURNALS, PROJECTS, StepFile, Store, contents_path, on_disk, open_private, write_whole,
+};
+use crate::journal::entry::{Entry, Hash, Kind, Stamp, copy_and_hash, now};
+use crate::journal::frame;
+use crate::journal::log::{Keeping, LOG};
+use crate::journal::step::{Change, Contents, Part, Step};
+use crate::policy::step::{Bounds, Label};
+use cap_std::fs::Dir;
+use rustix::fs::{AtFlags, Mode};
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+/// Of the files that a step has written, this much is hashed. By their hashes an undo knows them
+/// even after the user has saved them again unchanged.
+const MOST_HASHED_BYTES: u64 = 64 << 20;
+/// Of a step that wrote no more files than this, the small ones are stored, for its diff.
+const MOST_SHOWN_FILES: usize = 100;
+const MOST_SHOWN_BYTES: u64 = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Ended,
+    /// Also the steps that are still going on, as far as they have come.
+    Everything,
+}
+
+struct Journal {
+    id: String,
+    folder: Dir,
+    log: File,
+    is_abandoned: bool,
+    /// How far its ended steps reach in the log, and the room that they no longer need.
+    settled: u64,
+    released: u64,
+}
+
+struct Settling<'a> {
+    store: &'a Store,
+    folder: &'a Dir,
+    bounds: Bounds,
+    ledger: Ledger,
+    step_files: HashMap<String, Vec<StepFile>>,
+    /// The hashes of the files that the journals hold.
+    kept: HashMap<Stamp, Hash>,
+    /// By how much the steps and the contents have grown.
+    growth: i64,
+    oldest: Option<i64>,
+}
+
+impl Store {
+    /// Brings the steps up to date, and drops those that are too old or too many.
+    pub fn settle(&self, depth: Depth, bounds: Bounds) -> io::Result<()> {
+        if self.exists() { self.settle_with_room(depth, bounds, 0) } else { Ok(()) }
+    }
+
+    pub(super) fn settle_with_room(
+        &self,
+        depth: Depth,
+        bounds: Bounds,
+        needed: u64,
+    ) -> io::Result<()> {
+        let folder = self.folder()?;
+        let lock = open_private(&folder, "settling")?;
+        lock.lock()?;
+        let was_interrupted = lock.metadata()?.len() > 0;
+        lock.set_len(1)?;
+        let filed = self.file_journals(&folder, depth, bounds);
+        let ledger = ledger::update(&folder, |ledger| ledger.clone())?;
+        let total = ledger.stored.map(|stored| stored + ledger.reserved() + needed);
+        let has_expired = ledger.oldest.is_some_and(|oldest| oldest < expiry(bounds));
+        if was_interrupted
+            || filed.is_err()
+            || has_expired
+            || total.is_none_or(|total| total > bounds.size)
+        {
+            self.evict(&folder, bounds, needed)?;
+        }
+        lock.set_len(0).and(filed)
+    }
+
+    fn file_journals(&self, folder: &Dir, depth: Depth, bounds: Bounds) -> io::Result<()> {
+        let ids = || self.disk.names(&self.path.join(JOURNALS));
+        let (ledger, ids) = ledger::update(folder, |ledger| (ledger.clone(), ids()))?;
+        let ids: Vec<_> = ids?.into_iter().filter_map(|id| id.into_string().ok()).collect();
+        let (mut journals, mut parts) = (Vec::new(), Vec::new());
+        for id in &ids {
+            let settled = ledger.journals.get(id).map_or(0, |account| account.settled);
+            let journal = Journal::open(folder, id, settled)?;
+            for mut part in fold::read(&journal.log, settled)? {
+                if !part.has_ended && journal.is_abandoned {
+                    part.finish_from_disk(&self.disk);
+                }
+                if part.has_ended || journal.is_abandoned || depth == Depth::Everything {
+                    parts.push((journals.len(), part));
+                }
+            }
+            journals.push(journal);
+        }
+        parts.sort_by_key(|(_, part)| part.time);
+
+        let (step_files, kept) = Default::default();
+        let mut settling = Settling {
+            store: self,
+            folder,
+            bounds,
+            ledger,
+            step_files,
+            kept,
+            growth: 0,
+            oldest: None,
+        };
+        parts.iter().for_each(|(journal, part)| settling.hash_kept(&journals[*journal], part));
+        for (journal, part) in parts {
+            let journal = &mut journals[journal];
+            if part.has_ended {
+                journal.settled = journal.settled.max(part.end);
+                journal.released += part.cost.saturating_sub(part.end - part.start);
+            }
+            settling.file(journal, part)?;
+        }
+        for journal in journals.iter().filter(|journal| journal.is_abandoned) {
+            // The log goes first, so that a crash leaves nothing to be read again.
+            journal.folder.remove_file(LOG)?;
+            folder.remove_dir_all(Path::new(JOURNALS).join(&journal.id))?;
+        }
+        ledger::update(folder, |ledger| {
+            ledger.stored =
+                ledger.stored.map(|stored| stored.saturating_add_signed(settling.growth));
+            ledger.oldest = ledger.oldest.into_iter().chain(settling.oldest).min();
+            for journal in &journals {
+                let account = ledger.journals.entry(journal.id.clone()).or_default();
+                account.settled = journal.settled;
+                account.reserved = account.reserved.saturating_sub(journal.released);
+            }
+            ledger.journals.retain(|id, _| folder.exists(Path::new(JOURNALS).join(id)));
+        })
+    }
+}
+
+/// Steps from before this time are too old.
+pub fn expiry(bounds: Bounds) -> i64 {
+    now() - bounds.keep.as_nanos() as i64
+}
+
+impl Journal {
+    fn open(history: &Dir, id: &str, settled: u64) -> io::Result<Self> {
+        let folder = history.open_dir(Path::new(JOURNALS).join(id))?;
+        let log = open_private(&folder, LOG)?;
+        let is_abandoned = log.try_lock().is_ok();
+        Ok(Self { id: id.to_owned(), folder, log, is_abandoned, settled, released: 0 })
+    }
+
+    /// The hash of a file that was kept by a link, unless it has changed since.
+    fn hash_linked(&self, name: u64, then: Stamp) -> Option<Hash> {
+        let name = name.to_string();
+        let stat = rustix::fs::statat(&self.folder, &name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        let found = Stamp::of(&stat);
+        // A logger goes on writing to a file that has lost its name.
+        let has_grown = found.size > then.size && found.modified > then.modified;
+        if found.under_any_name() != then.under_any_name() && !has_grown {
+            return None;
+        }
+        if !found.has_other_names() && stat.st_mode & 0o400 == 0 {
+            rustix::fs::chmodat(&self.folder, &name, Mode::RUSR, AtFlags::empty()).ok()?;
+        }
+        Some(copy_and_hash(self.folder.open(name).ok()?, io::sink()).ok()?.0)
+    }
+}
+
+impl Settling<'_> {
+    fn hash_kept(&mut self, journal: &Journal, part: &Folded) {
+        for (key, (keeping, _)) in &part.kept {
+            let hash = match *keeping {
+                Keeping::Inline { hash, .. } | Keeping::Copied { hash, .. } => Some(hash),
+                Keeping::Linked { name, stamp } => journal.hash_linked(name, stamp),
+            };
+            self.kept.extend(hash.map(|hash| (*key, hash)));
+        }
+    }
+
+    fn file(&mut self, journal: &Journal, folded: Folded) -> io::Result<()> {
+        let Folded { start, time, unrecorded, changes, kept, label, .. } = folded;
+        let is_open = !folded.has_ended && !journal.is_abandoned;
+        let mut hashes = HashMap::new();
+        if let Some(label) = label {
+            let id = (journal.id.clone(), start);
+            let (file, mut step) = self.step_for(label);
+            let earlier = step.parts.iter().position(|part| part.id == id);
+            // The files of a part that was filed before have left the journal.
+            self.kept.extend(earlier.into_iter().flat_map(|index| step.parts.remove(index).hashes));
+            let changes = changes.into_values().collect();
+            let mut part = Part {
+                id,
+                time,
+                is_open,
+                changes,
+                hashes: Vec::new(),
+                origins: Vec::new(),
+                unrecorded,
+            };
+            let written = self.reduce(&mut part);
+            hashes.extend(part.hashes.iter().copied());
+            if !part.changes.is_empty()
+                || unrecorded > 0
+                || step.label.undo.is_some()
+                || earlier.is_some()
+            {
+                step.parts.push(part);
+                step.parts.sort_by_key(|part| part.time);
+                self.write_step(file, &step)?;
+                self.store_written(written);
+            }
+        }
+        for (key, (keeping, offset)) in kept {
+            if let Some(hash) = hashes.get(&key) {
+                self.store_kept(journal, keeping, offset, hash, is_open)?;
+            }
+            if let (Keeping::Copied { name, .. } | Keeping::Linked { name, .. }, false) =
+                (keeping, is_open)
+            {
+                let _ = journal.folder.remove_file(name.to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// The step that has this key, or a new one.
+    fn step_for(&mut self, label: Label) -> (StepFile, Step) {
+        let files = self.step_files.entry(label.project.clone());
+        let files = files.or_insert_with(|| self.store.step_files(&label.project));
+        let ending = format!("-{}", label.key);
+        let known = files
+            .iter()
+            .find(|file| file.path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()));
+        let last = self.ledger.last_numbers.get(&label.project).copied();
+        let next = last.max(files.first().map(|file| file.number)).unwrap_or(0) + 1;
+        let number = known.map_or(next, |file| file.number);
+        let path = Path::new(PROJECTS).join(&label.project).join(format!("{number}{ending}"));
+        let file = StepFile { number, path };
+        let parts = known.and_then(|file| self.store.read_step(file)).map(|step| step.parts);
+        (file, Step { number, label, parts: parts.unwrap_or_default() })
+    }
+
+    /// Drops the paths that ended as they began. Returns the small files that the step has written.
+    fn reduce(&self, part: &mut Part) -> Vec<(Hash, Vec<u8>)> {
+        forget_unmoved_caches(&mut part.changes);
+        let mut contents = Contents::default();
+        for file in part.changes.iter().filter_map(|change| change.after.as_ref()?.file()) {
+            if let Some(origin) = file.origin.filter(|origin| *origin != file.stamp) {
+                contents.add_origin(file.stamp, origin);
+                part.origins.push((file.stamp, origin));
+            }
+        }
+        let (mut hashes, mut written) = (HashMap::new(), Vec::new());
+        let mut budget = MOST_HASHED_BYTES;
+        let is_small_step =
+            part.changes.iter().filter(|change| change.git.is_none()).count() <= MOST_SHOWN_FILES;
+        for change in &part.changes {
+            hashes.extend(
+                stamps_of(change).filter_map(|stamp| Some((stamp, *self.kept.get(&stamp)?))),
+            );
+            let after = change.after.as_ref().and_then(Entry::stamp);
+            let wanted = |after: &Stamp| {
+                change.git.is_none() && after.size <= budget && !hashes.contains_key(after)
+            };
+            let Some(after) = after.filter(wanted) else { continue };
+            budget -= after.size;
+            let is_shown = is_small_step && after.size <= MOST_SHOWN_BYTES;
+            let mut bytes = Vec::new();
+            if let Some(hash) =
+                self.hash_in_place(change.path(), after, is_shown.then_some(&mut bytes))
+            {
+                hashes.insert(after, hash);
+                written.extend(is_shown.then_some((hash, bytes)));
+            }
+        }
+        hashes.iter().for_each(|(stamp, hash)| contents.add_hash(*stamp, *hash));
+        part.changes.retain(|change| contents.is_real(change));
+        let stamps = part.changes.iter().flat_map(stamps_of);
+        part.hashes = stamps.filter_map(|stamp| Some((stamp, hashes.remove(&stamp)?))).collect();
+        written.retain(|(hash, _)| part.hashes.iter().any(|(_, known)| known == hash));
+        written
+    }
+
+    /// The hash of one of the user's files, if it is still as the step left it.
+    fn hash_in_place(
+        &self,
+        real: &Path,
+        stamp: Stamp,
+        bytes: Option<&mut Vec<u8>>,
+    ) -> Option<Hash> {
+        let (file, _) = self.store.disk.file(real).ok()?;
+        let is_as_left =
+            || rustix::fs::fstat(&file).is_ok_and(|stat| Stamp::of(&stat).matches(stamp));
+        let start = is_as_left().then(|| (&file).take(stamp.size))?;
+        let hashed = match bytes {
+            Some(bytes) => copy_and_hash(start, bytes),
+            None => copy_and_hash(start, io::sink()),
+        };
+        Some(hashed.ok().filter(|_| is_as_left())?.0)
+    }
+
+    fn write_step(&mut self, file: StepFile, step: &Step) -> io::Result<()> {
+        let project = &step.label.project;
+        self.store.project_folder(project)?;
+        let (old, bytes) = (self.folder.metadata(&file.path).ok(), frame::encode(step));
+        write_whole(self.folder, &file.path, &bytes)?;
+        self.growth += on_disk(bytes.len() as u64) as i64;
+        self.growth -= old.as_ref().map_or(0, |old| on_disk(old.len()) as i64);
+        self.oldest = self.oldest.into_iter().chain([step.time()]).min();
+        if old.is_none() {
+            self.step_files.entry(project.clone()).or_default().insert(0, file);
+        }
+        Ok(())
+    }
+
+    /// They only serve to show a diff, so they push nothing out.
+    fn store_written(&mut self, written: Vec<(Hash, Vec<u8>)>) {
+        let mut allowance = self.bounds.size / 32;
+        for (hash, bytes) in written.iter().filter(|(hash, _)| !self.store.has_contents(hash)) {
+            let size = on_disk(bytes.len() as u64);
+            let take = |ledger: &mut Ledger| {
+                let has_room = size <= ledger.free(self.bounds).min(allowance);
+                ledger.stored =
+                    ledger.stored.map(|stored| if has_room { stored + size } else { stored });
+                has_room
+            };
+            if ledger::update(self.folder, take).unwrap_or(false) {
+                allowance -= size;
+                let _ = write_whole(self.folder, &contents_path(hash), bytes);
+            }
+        }
+    }
+
+    fn store_kept(
+        &mut self,
+        journal: &Journal,
+        keeping: Keeping,
+        offset: u64,
+        hash: &Hash,
+        is_open: bool,
+    ) -> io::Result<()> {
+        let path = contents_path(hash);
+        let stored_size = self.folder.metadata(&path).ok().map(|stored| stored.len());
+        let size = match keeping {
+            Keeping::Inline { size, .. } if stored_size == Some(size) => return Ok(()),
+            Keeping::Inline { size, .. } => {
+                let mut bytes = vec![0; size as usize];
+                if journal.log.read_exact_at(&mut bytes, offset).is_err() {
+                    return Ok(());
+                }
+                write_whole(self.folder, &path, &bytes)?;
+                size
+            }
+            Keeping::Copied { name, .. } | Keeping::Linked { name, .. } => {
+                let name = name.to_string();
+                let Ok(stat) = rustix::fs::statat(&journal.folder, &name, AtFlags::empty()) else {
+                    return Ok(());
+                };
+                // A file that still has its own name was never removed, or is only about to be.
+                if stored_size == Some(stat.st_size as u64) || stat.st_nlink > 1 && is_open {
+                    return Ok(());
+                } else if stat.st_nlink > 1 {
+                    journal.folder.copy(&name, self.folder, &path)?;
+                } else {
+                    journal.folder.rename(&name, self.folder, &path)?;
+                }
+                stat.st_size as u64
+            }
+        };
+        self.growth += on_disk(size) as i64 - stored_size.map_or(0, on_disk) as i64;
+        Ok(())
+    }
+}
+
+/// That a cache was made or deleted is no change to the user's files.
+fn forget_unmoved_caches(changes: &mut [Change]) {
+    let inode = |entry: &Option<Entry>| match entry.as_ref()?.kind {
+        Kind::Cache(inode) => Some(inode),
+        _ => None,
+    };
+    let left = changes.iter().filter(|change| inode(&change.before) != inode(&change.after));
+    let (sources, targets): (HashSet<_>, HashSet<_>) =
+        left.map(|change| (inode(&change.before), inode(&change.after))).unzip();
+    for entry in changes.iter_mut().flat_map(|change| [&mut change.before, &mut change.after]) {
+        let cache = inode(entry);
+        entry.take_if(|_| {
+            cache.is_some() && !(sources.contains(&cache) && targets.contains(&cache))
+        });
+    }
+}
+
+fn stamps_of(change: &Change) -> impl Iterator<Item = Stamp> {
+    change.before.iter().chain(&change.after).filter_map(Entry::stamp)
+}
