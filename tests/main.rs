@@ -48,6 +48,7 @@ mod behaviour {
     mod memory;
     mod memory_scopes;
     mod near_names;
+    mod network;
     mod notebooks;
     mod oauth;
     mod ordering;
@@ -60,8 +61,10 @@ mod behaviour {
     mod projects;
     mod protocol;
     mod reading;
+    mod remotes;
     mod search;
     mod search_modes;
+    mod secrets;
     mod shell;
     mod stdio;
     mod store_restore;

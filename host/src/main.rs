@@ -20,6 +20,7 @@ mod history;
 mod hosted;
 mod journal;
 mod json_size;
+mod network;
 mod ordering;
 mod paths;
 mod platform;

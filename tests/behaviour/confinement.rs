@@ -138,7 +138,7 @@ fn the_network_can_be_cut_and_a_plugins_programs_never_have_it() {
             "perl -MIO::Socket::INET -e 'IO::Socket::INET->new(\"{}\") or die \"connect: $!\"'",
             mock.address
         );
-        world.client().shell(&connect).ok();
+        world.config("shell.hosts = [\"127.0.0.1\"]").client().shell(&connect).ok();
         has(
             world.config("[shell]\nnetwork = false").client().shell(&connect).err(),
             "shell network true",

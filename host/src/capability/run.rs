@@ -98,6 +98,7 @@ impl RunCapability {
         let (child_stdout, stdout) = pipe::pipe()?;
         let (child_stderr, stderr) = pipe::pipe()?;
         let job = Job {
+            caller: self.context.call.client.caller.id.clone(),
             program: crate::sandbox::find_program(&command.program, grants)?,
             arguments: command.arguments,
             environment: command.environment,

@@ -7,6 +7,7 @@ use crate::call::{Client, Input};
 use crate::config::{Config, SandboxMode};
 use crate::dispatch::{Dispatcher, Outcome};
 use crate::grants::{CommandSettings, Grants, Setting};
+use crate::network::secret_value;
 use crate::platform::{SYSTEM_FOLDERS, enforcement, namespaces_advice, sandbox_level, support};
 use crate::registry::Catalog;
 use crate::sandbox::find_program;
@@ -32,10 +33,12 @@ pub async fn run(config: &Config, dispatcher: &Dispatcher) -> Result<bool> {
     if !config.file.server.read_only {
         problems.extend(try_command(&catalog, dispatcher).await?);
     }
+    problems.extend(failing_secrets(&catalog).await);
     let mut warnings = catalog.complaints();
     warnings.retain(|complaint| !problems.contains(complaint));
     warnings.extend(serve::notes(config));
     warnings.extend(unreachable_project(&catalog));
+    warnings.extend(unenforced_network(&catalog));
     warnings.extend(tracked_denied_files(&catalog));
     say!("")?;
     warnings.iter().try_for_each(|warning| say!("Warning: {warning}"))?;
@@ -133,6 +136,24 @@ async fn try_command(catalog: &Catalog, dispatcher: &Dispatcher) -> Result<Optio
         }
         _ => Ok(None),
     }
+}
+
+async fn failing_secrets(catalog: &Catalog) -> Vec<String> {
+    let all = catalog.families.iter().map(|family| family.grants());
+    let reads = all.flat_map(|grants| {
+        grants.secrets.iter().map(move |(name, secret)| secret_value(name, &secret.source, grants))
+    });
+    let failures = futures::future::join_all(reads).await.into_iter().filter_map(Result::err);
+    failures.map(|denial| printable(&denial.reason.to_string())).collect()
+}
+
+fn unenforced_network(catalog: &Catalog) -> Option<String> {
+    let shell =
+        catalog.families.iter().map(|family| family.grants()).find(|grants| grants.is_shell())?;
+    let has_rules =
+        !shell.secrets.is_empty() || !shell.remotes.is_empty() || !shell.has_every_public_host();
+    let warning = "hosts, secrets and remotes in [shell] need the full sandbox";
+    (has_rules && shell.commands.sandbox != SandboxMode::Full).then(|| warning.to_owned())
 }
 
 fn unreachable_project(catalog: &Catalog) -> Vec<String> {

@@ -96,6 +96,13 @@ pub fn main() -> ExitCode {
     // The server's own children. They must start fast, and with one thread.
     let done = match words.next().as_ref().and_then(|word| word.to_str()) {
         Some("__helper") => crate::platform::run_helper().map(|()| true),
+        Some("__git") => {
+            let words = words.map(|word| word.to_string_lossy().into_owned()).collect();
+            match crate::network::run_stand_in(words) {
+                Ok(code) => return code,
+                Err(error) => Err(error),
+            }
+        }
         Some("__probe") => return crate::platform::run_probe(),
         Some("__compile") => crate::wasm::compile_stdin(words.next().is_some()).map(|()| true),
         _ => run(Arguments::parse()),

@@ -1,6 +1,7 @@
 //! `[servers.NAME]`: an MCP server that runs confined, behind this one.
 
 use super::file::{DEFAULTS, File};
+use super::secret::{Secret, secrets};
 use super::table::{EnvValue, KeyKind, SHELL, Table};
 use super::units::optional_time;
 use crate::rules::{DenyGlob, HostRule};
@@ -34,6 +35,8 @@ struct ServerKeys {
     write: Option<Vec<PathBuf>>,
     deny: Option<Vec<DenyGlob>>,
     hosts: Option<Vec<HostRule>>,
+    #[serde(deserialize_with = "secrets")]
+    secrets: BTreeMap<String, Secret>,
     env: BTreeMap<String, EnvValue>,
     sockets: Option<Vec<PathBuf>>,
     git_settings: Option<bool>,
@@ -78,6 +81,7 @@ impl From<ServerKeys> for Table {
             write: keys.write,
             deny: keys.deny,
             hosts: keys.hosts,
+            secrets: keys.secrets,
             env: keys.env,
             sockets: keys.sockets,
             git_settings: keys.git_settings,

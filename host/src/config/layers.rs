@@ -1,6 +1,6 @@
 //! Merging what the defaults, the file's top level and the project's sections say of one family.
 
-use super::table::{EnvValue, Table};
+use super::table::Table;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -61,13 +61,17 @@ impl<'a> Layers<'a> {
         self.sourced(key).map(|(value, _)| value)
     }
 
-    pub fn env(&self) -> BTreeMap<&'a String, (&'a EnvValue, Source)> {
+    /// Values by name, such as `env`.
+    pub fn map<T>(
+        &self,
+        key: fn(&Table) -> &BTreeMap<String, T>,
+    ) -> BTreeMap<&'a String, (&'a T, Source)> {
         let mut merged = BTreeMap::new();
         for Layer { source, table, replaces } in &self.0 {
-            if *replaces && !table.env.is_empty() {
+            if *replaces && !key(table).is_empty() {
                 merged.clear();
             }
-            merged.extend(table.env.iter().map(|(name, value)| (name, (value, source.clone()))));
+            merged.extend(key(table).iter().map(|(name, value)| (name, (value, source.clone()))));
         }
         merged
     }

@@ -9,6 +9,7 @@ mod layers;
 mod locations;
 pub mod ownership;
 mod remembered;
+mod secret;
 mod server;
 mod table;
 mod units;
@@ -18,6 +19,7 @@ pub use flags::Flags;
 pub use hosted::{SERVER_KEYS, check_server_name};
 pub use layers::{Layers, Source};
 pub use locations::Locations;
+pub use secret::{Secret, SecretSource};
 pub use server::{Limits, OAuth, Server, Tls};
 pub use table::{EnvValue, KeyKind, SHELL, SandboxMode, Table, keys_of};
 

@@ -1,8 +1,9 @@
 //! The table of one family: `[plugins.NAME]` or `[shell]`. A key that is None is left to the layers
 //! below it.
 
+use super::secret::{Secret, secrets};
 use super::units::{optional_size, optional_time};
-use crate::rules::{DenyGlob, HostRule};
+use crate::rules::{DenyGlob, HostRule, Remote};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -22,6 +23,7 @@ pub struct Table {
     pub write: Option<Vec<PathBuf>>,
     pub deny: Option<Vec<DenyGlob>>,
     pub hosts: Option<Vec<HostRule>>,
+    pub dev_servers: Option<bool>,
     pub run: Option<Vec<String>>,
     pub git_settings: Option<bool>,
     pub sockets: Option<Vec<PathBuf>>,
@@ -34,7 +36,14 @@ pub struct Table {
     pub prefix: Option<String>,
     pub sha256: Option<String>,
     pub ask: Option<Vec<String>>,
+    /// For commands and hosted servers.
+    #[serde(skip)]
+    pub secrets: BTreeMap<String, Secret>,
     /// These are the shell's alone.
+    #[serde(skip)]
+    pub remotes: Option<Vec<Remote>>,
+    #[serde(skip)]
+    pub force_remotes: Option<Vec<Remote>>,
     #[serde(skip)]
     pub network: Option<bool>,
     #[serde(skip)]
@@ -59,6 +68,11 @@ struct ShellKeys {
     sockets: Option<Vec<PathBuf>>,
     ask: Option<Vec<String>>,
     network: Option<bool>,
+    hosts: Option<Vec<HostRule>>,
+    #[serde(deserialize_with = "secrets")]
+    secrets: BTreeMap<String, Secret>,
+    remotes: Option<Vec<Remote>>,
+    force_remotes: Option<Vec<Remote>>,
     sandbox: Option<SandboxMode>,
     program: Option<PathBuf>,
     #[serde(deserialize_with = "optional_size")]
@@ -102,6 +116,10 @@ pub fn shell_table<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Table, D
         sockets: keys.sockets,
         ask: keys.ask,
         network: keys.network,
+        hosts: keys.hosts,
+        secrets: keys.secrets,
+        remotes: keys.remotes,
+        force_remotes: keys.force_remotes,
         sandbox: keys.sandbox,
         program: keys.program,
         memory: keys.memory,
@@ -128,7 +146,8 @@ pub enum KeyKind {
     Variables,
 }
 
-const COMMON_KEYS: [(&str, KeyKind); 8] = [
+const COMMON_KEYS: [(&str, KeyKind); 9] = [
+    ("hosts", KeyKind::List),
     ("read", KeyKind::Paths),
     ("write", KeyKind::Paths),
     ("sockets", KeyKind::Paths),
@@ -139,13 +158,15 @@ const COMMON_KEYS: [(&str, KeyKind); 8] = [
     ("enabled", KeyKind::Single),
 ];
 const PLUGIN_KEYS: &[(&str, KeyKind)] = &[
-    ("hosts", KeyKind::List),
+    ("dev_servers", KeyKind::Single),
     ("run", KeyKind::List),
     ("store", KeyKind::Single),
     ("git_settings", KeyKind::Single),
     ("timeout", KeyKind::Single),
 ];
 const SHELL_KEYS: &[(&str, KeyKind)] = &[
+    ("remotes", KeyKind::List),
+    ("force_remotes", KeyKind::List),
     ("network", KeyKind::Single),
     ("sandbox", KeyKind::Single),
     ("program", KeyKind::Single),

@@ -44,8 +44,36 @@ pub enum Reason {
     )]
     UntrustedCheckout(PathBuf),
 
-    #[error("{0} is not among this plugin's hosts")]
-    HostNotListed(String),
+    #[error("{host} is not among the hosts of [{table}]")]
+    HostNotListed { host: String, table: String },
+    #[error(
+        "nothing listens at {0}. A server that your own commands start there is reached, but any other must be named"
+    )]
+    NothingListens(String),
+    #[error("{0} asks for a login, and the user's own git has none that it accepts")]
+    LoginRefused(String),
+    #[error("a command may have at most {0} connections open to hosts that it reaches by name")]
+    TooManyConnections(usize),
+    #[error("the connection to {0} did not say which host it is for, as TLS and HTTP do")]
+    NamelessConnection(String),
+    #[error("the secret {name} could not be read: {why}")]
+    SecretFailed { name: String, why: String },
+    #[error(
+        "the credential for {0} was not sent: it goes only over TLS, or to a server on loopback that the user started"
+    )]
+    NoTls(String),
+    #[error(
+        "the user's login to {0} is used only for downloads. To publish, the user can set a secret"
+    )]
+    OnlyDownloads(String),
+    #[error("{0} is not among the remotes for which git may use the user's credentials")]
+    RemoteNotListed(String),
+    #[error("the push to {remote} {harm}")]
+    ForcedPush { remote: String, harm: String },
+    #[error(
+        "without the gate, as in the basic sandbox, commands cannot be held to a list of hosts"
+    )]
+    HostsNeedGate,
     #[error("{0} is a private or special address, which must be named")]
     PrivateHost(String),
     #[error("this plugin may not run {0}")]

@@ -11,21 +11,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub struct Granter<'a> {
-    config: &'a Config,
+    pub(super) config: &'a Config,
     own: Arc<OwnFiles>,
     home: PathBuf,
     /// Every folder that some tool may write.
-    tool_writable: Vec<PathBuf>,
+    pub(super) tool_writable: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
 
 impl Grants {
-    fn record(&mut self, key: &'static str, value: impl ToString, source: Source) {
+    pub(super) fn record(&mut self, key: &'static str, value: impl ToString, source: Source) {
         self.settings.push(Setting { key, value: value.to_string(), source });
     }
 
     /// Reads a switch, which is off unless a layer turns it on.
-    fn switch(&mut self, key: &'static str, found: Option<(bool, Source)>) -> bool {
+    pub(super) fn switch(&mut self, key: &'static str, found: Option<(bool, Source)>) -> bool {
         let Some((true, source)) = found else { return false };
         self.record(key, true, source);
         true
@@ -70,10 +70,7 @@ impl<'a> Granter<'a> {
         self.add_folders(&mut grants, &layers, Access::Write);
         self.add_folders(&mut grants, &layers, Access::Read);
         self.add_deny(&mut grants, &layers);
-        for (host, source) in layers.list(|table| &table.hosts) {
-            grants.record("hosts", host, source);
-            grants.hosts.push(host.clone());
-        }
+        self.add_network(&mut grants, &layers);
         for (program, source) in programs {
             grants.record("run", program, source);
         }
@@ -81,7 +78,6 @@ impl<'a> Granter<'a> {
         self.add_env(&mut grants, &layers);
         grants.git_settings =
             grants.switch("git_settings", layers.sourced(|table| &table.git_settings));
-        grants.network = grants.switch("network", layers.sourced(|table| &table.network));
         grants.store = grants.switch("store", layers.sourced(|table| &table.store));
         grants.working_directory = self.working_directory(&grants);
         if grants.follows_project {
@@ -221,7 +217,7 @@ impl<'a> Granter<'a> {
     }
 
     fn add_env(&mut self, grants: &mut Grants, layers: &Layers) {
-        for (name, (written, source)) in layers.env() {
+        for (name, (written, source)) in layers.map(|table| &table.env) {
             let value = match written {
                 EnvValue::Plain(value) => value.clone(),
                 EnvValue::Inherited { from_env } => {
@@ -251,7 +247,7 @@ impl<'a> Granter<'a> {
         granted.next().or(first.map(|folder| &folder.path)).cloned()
     }
 
-    fn warn(&mut self, warning: String) {
+    pub(super) fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }

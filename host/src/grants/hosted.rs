@@ -2,6 +2,7 @@
 
 use super::{Access, Granter, Grants};
 use crate::config::Source;
+use crate::rules::HostRule;
 use std::path::PathBuf;
 
 impl Granter<'_> {
@@ -31,6 +32,7 @@ impl Grants {
             grantee: self.grantee.clone(),
             own_folders: vec![home],
             network: true,
+            hosts: vec![HostRule::registries()],
             commands: self.commands,
             home: self.home.clone(),
             own: self.own.clone(),

@@ -7,20 +7,23 @@ mod granter;
 mod guard_cache;
 mod hosted;
 mod hosts;
+mod network;
 mod own;
 mod scratch;
 
 pub use commands::CommandSettings;
 pub use files::{FileAccess, FileError, ParentFolder};
 pub use granter::Granter;
+pub use network::NamedRemote;
 pub use own::OwnFiles;
 
-use crate::config::{SHELL, SandboxMode, Source};
+use crate::config::{SHELL, SandboxMode, Secret, Source};
 use crate::denial::{Denial, Grantee, Reason, Remedy, holds_credentials, path_argument};
 use crate::guard::Guarded;
 use crate::paths;
 use crate::project::Project;
 use crate::rules::{DenySet, HostRule};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -70,6 +73,14 @@ pub struct Grants {
     /// It is the last of `folders`. Only the file, git and shell tools have one.
     pub scratch: Option<PathBuf>,
     pub hosts: Vec<HostRule>,
+    /// It reaches the servers that its caller's commands have started.
+    pub dev_servers: bool,
+    /// By the name of the variable that holds the stand-in.
+    pub secrets: BTreeMap<String, Secret>,
+    pub remotes: Vec<NamedRemote>,
+    /// Every folder that any tool may write, for a family that has secrets or remotes. The programs
+    /// that get their credentials must take nothing from there.
+    pub tool_writable: Vec<PathBuf>,
     pub programs: Vec<String>,
     /// Its programs get the user's git settings, and share the shell's caches.
     pub git_settings: bool,

@@ -33,6 +33,7 @@ impl OwnFiles {
             [at.config_folder.clone(), at.plugins.clone(), at.state.clone(), at.compiled()];
         let mut files = vec![at.config.clone(), at.tokens.clone(), at.store(), at.audit_log()];
         files.extend(config.file.server.tls.as_ref().map(|tls| tls.key.clone()));
+        files.extend(config.secret_files());
 
         let mut own = Self {
             recovery: at.recovery(),

@@ -144,6 +144,7 @@ impl Launch<'_> {
         let mut arguments = package.as_ref().map(Package::first_arguments).unwrap_or_default();
         arguments.extend_from_slice(&command[1..]);
         Ok(Job {
+            caller: self.caller.id.clone(),
             program,
             arguments,
             environment: package.iter().flat_map(|one| one.environment(is_offline)).collect(),

@@ -11,6 +11,7 @@ pub use linux::helper::run as run_helper;
 pub use linux::landlock::{enforcement, sandbox_level};
 pub use linux::lease::{Lease, Leased};
 pub use linux::locks::{is_range_locked, try_lock_range, unlock_range};
-pub use linux::peer::{is_command, is_own_user};
+pub use linux::peer::{Holder, holder_of, is_command, is_own_user};
 pub use linux::probe::{namespaces_advice, run as run_probe, support};
+pub use linux::sock_diag::{Transport, find_receiver, find_sharers, find_tcp_socket};
 pub use linux::{SYSTEM_FOLDERS, drop_when_stalled, own_program, total_memory, widen_pipe};

@@ -1,6 +1,7 @@
 //! What the server tells a helper: the policy that the kernel is to enforce, and the messages.
 //! `sandbox` writes these and `platform` reads them, so neither needs the other's code.
 
+pub mod connection;
 pub mod step;
 pub mod wire;
 
@@ -22,7 +23,10 @@ pub struct Policy {
     /// Every change passes the helper's gate. Without it, Landlock alone decides.
     pub gate: bool,
     pub namespaces: bool,
+    /// Commands may open IP sockets. With the gate, the server decides on each connection.
     pub network: bool,
+    /// The server answers their DNS queries, since not every name is allowed.
+    pub diverts_lookups: bool,
 
     pub read: Vec<PathBuf>,
     /// Folders whose names may be read, of which `read` has only some entries.
@@ -65,6 +69,10 @@ impl Policy {
     /// All that a command may reach by its path.
     pub fn allowed(&self) -> impl Iterator<Item = &PathBuf> {
         self.read.iter().chain(&self.write).chain(&self.sockets)
+    }
+
+    pub fn vets_network(&self) -> bool {
+        self.gate && self.network
     }
 
     pub fn may_read(&self, real: &Path) -> bool {

@@ -1,5 +1,6 @@
 //! What the server and a helper say to each other: JSON after its length, with descriptors beside.
 
+use super::connection::{Question, Verdict};
 use super::step::{Assignment, News};
 use crate::guard::Guarded;
 use crate::guard::git_config::Harm;
@@ -37,6 +38,8 @@ pub enum Order {
     End {
         grace: Duration,
     },
+    /// With the id of its question.
+    Verdict(u64, Verdict),
     /// End the tree and exit. A socket that closes without this means that the server died.
     Retire,
 }
@@ -49,6 +52,7 @@ pub enum Report {
     Step(News),
     Refused(Refusal),
     Usage(Usage),
+    Question(Question),
 }
 
 /// Something that the gate kept a command from doing. Its paths are as the user sees them.

@@ -228,7 +228,8 @@ impl Loader {
 
     fn add_shell(&mut self, catalog: &mut Catalog, granter: &mut Granter) {
         if !self.config.family(SHELL).is_enabled() {
-            self.shell = None;
+            // Its running commands make no more connections.
+            self.shell.take().map(|shell| shell.sandbox().successor(Arc::default()));
             return;
         }
         let shell = self.shell_with(granter.grants(SHELL));
@@ -240,9 +241,13 @@ impl Loader {
     /// The one that is serving, with its ready helpers, unless its grants have changed.
     fn shell_with(&mut self, grants: Grants) -> Arc<Shell> {
         let settings = shell::Settings::of(&self.config);
-        self.shell.take_if(|shell| **shell.grants() != grants || shell.settings != settings);
+        let old =
+            self.shell.take_if(|shell| **shell.grants() != grants || shell.settings != settings);
         let new = || {
-            let sandbox = Sandbox::new(Arc::new(grants), &self.config.locations);
+            let sandbox = match old {
+                Some(old) => old.sandbox().successor(Arc::new(grants)),
+                None => Sandbox::new(Arc::new(grants), &self.config.locations),
+            };
             Arc::new(Shell::new(sandbox, self.processes.clone(), settings))
         };
         self.shell.get_or_insert_with(new).clone()

@@ -1,8 +1,9 @@
-//! `hosts`: which names and addresses a plugin may reach.
+//! `hosts`: which names and addresses a plugin or a command may reach.
 
 use super::is_public;
+use ipnet::IpNet;
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use url::Host;
 
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
@@ -18,7 +19,12 @@ enum Pattern {
     /// `*.example.com`, held as `.example.com`.
     Below(String),
     Named(Host),
+    Range(IpNet),
+    /// It matches nothing itself. See `public_registries`.
+    Registries,
 }
+
+const REGISTRIES: &str = "registries";
 
 /// Which addresses a permitted host may be dialled at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,19 +40,32 @@ impl TryFrom<String> for HostRule {
     fn try_from(text: String) -> Result<Self, String> {
         let invalid = || {
             format!(
-                "\"{text}\" is not a host; write *, *.example.com, example.com or 10.0.0.1:8080"
+                "\"{text}\" is not a host; write *, *.example.com, example.com, 10.0.0.1:8080, \
+                 10.0.0.0/8 or {REGISTRIES}"
             )
         };
-        if let Ok(IpAddr::V6(address)) = text.parse() {
-            return Ok(Self { pattern: Pattern::Named(Host::Ipv6(address)), port: None });
+        if text == REGISTRIES {
+            return Ok(Self { pattern: Pattern::Registries, port: None });
         }
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+        if let Ok(IpAddr::V6(address)) = text.parse() {
+            return Ok(Self { pattern: Pattern::Named(host_of(address.into())), port: None });
+        }
+        let has_no_port = text.ends_with(']') || text.parse::<IpNet>().is_ok();
+        let (host, port) = match text.rsplit_once(':').filter(|_| !has_no_port) {
             Some((host, port)) => (host, Some(port.parse().map_err(|_| invalid())?)),
             None => (text.as_str(), None),
         };
+        if let Ok(range) = host.trim_matches(['[', ']']).parse::<IpNet>() {
+            // It could as well mean the one address.
+            if range != range.trunc() {
+                let (address, range) = (range.addr(), range.trunc());
+                return Err(format!("\"{text}\" is not a range; write {range} or {address}"));
+            }
+            return Ok(Self { pattern: Pattern::Range(range), port });
+        }
         let parse = |host: &str| {
             // Parsing decodes `%2A`, so the wildcard is looked for afterwards.
-            let host = without_root(Host::parse(host).map_err(|_| invalid())?);
+            let host = canonical_host(Host::parse(host).map_err(|_| invalid())?);
             match &host {
                 Host::Domain(name) if name.contains('*') => Err(invalid()),
                 // Without its final dots, a name may be empty or read as an address.
@@ -68,39 +87,126 @@ impl fmt::Display for HostRule {
         match &self.pattern {
             Pattern::EveryPublic => write!(out, "*")?,
             Pattern::Below(suffix) => write!(out, "*{suffix}")?,
+            // With its final dot, the name is not the group's.
+            Pattern::Named(Host::Domain(name)) if name == REGISTRIES => write!(out, "{name}.")?,
             Pattern::Named(host) => write!(out, "{host}")?,
+            Pattern::Range(IpNet::V6(range)) => write!(out, "[{range}]")?,
+            Pattern::Range(range) => write!(out, "{range}")?,
+            Pattern::Registries => write!(out, "{REGISTRIES}")?,
         }
         self.port.map_or(Ok(()), |port| write!(out, ":{port}"))
     }
 }
 
-fn without_root(host: Host) -> Host {
+impl HostRule {
+    pub fn named(host: Host, port: u16) -> Self {
+        Self { pattern: Pattern::Named(canonical_host(host)), port: Some(port) }
+    }
+
+    pub fn registries() -> Self {
+        Self { pattern: Pattern::Registries, port: None }
+    }
+
+    pub fn is_every_public(&self) -> bool {
+        self.pattern == Pattern::EveryPublic
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.port
+    }
+
+    pub fn has_port(&self, port: u16) -> bool {
+        self.port.is_none_or(|only| only == port)
+    }
+
+    /// The one name that it is for, if it is for one.
+    pub fn name(&self) -> Option<&str> {
+        match &self.pattern {
+            Pattern::Named(Host::Domain(name)) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn is_for_names(&self) -> bool {
+        matches!(self.pattern, Pattern::Named(Host::Domain(_)) | Pattern::Below(_))
+    }
+
+    pub fn is_for_addresses(&self) -> bool {
+        matches!(self.pattern, Pattern::Named(Host::Ipv4(_) | Host::Ipv6(_)) | Pattern::Range(_))
+    }
+
+    /// Whether it spells the host out, alone or in a range.
+    fn names(&self, host: &Host) -> bool {
+        match &self.pattern {
+            Pattern::Named(named) => named == host || is_localhost(named) && is_localhost(host),
+            Pattern::Range(range) => address_of(host).is_some_and(|found| range.contains(&found)),
+            _ => false,
+        }
+    }
+
+    /// Whether it is for a canonical host, on some port.
+    pub fn covers(&self, host: &Host) -> bool {
+        match (&self.pattern, host) {
+            (Pattern::Below(suffix), Host::Domain(name)) => name.ends_with(suffix),
+            _ => self.is_every_public() || self.names(host),
+        }
+    }
+}
+
+/// Programs try these three in turn, and mean one place.
+fn is_localhost(host: &Host) -> bool {
+    match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => *address == Ipv4Addr::LOCALHOST,
+        Host::Ipv6(address) => address.is_loopback(),
+    }
+}
+
+pub fn address_of(host: &Host) -> Option<IpAddr> {
+    match host {
+        Host::Domain(_) => None,
+        Host::Ipv4(address) => Some((*address).into()),
+        Host::Ipv6(address) => Some((*address).into()),
+    }
+}
+
+pub fn host_of(address: IpAddr) -> Host {
+    match address.to_canonical() {
+        IpAddr::V4(address) => Host::Ipv4(address),
+        IpAddr::V6(address) => Host::Ipv6(address),
+    }
+}
+
+/// Without a name's final dot, and with an IPv4 address as one.
+pub fn canonical_host(host: Host) -> Host {
     match host {
         Host::Domain(name) => Host::Domain(name.trim_end_matches('.').to_owned()),
+        Host::Ipv6(address) => host_of(address.into()),
         address => address,
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HostRefusal {
     NotListed,
     Private,
 }
 
-/// Private names are refused here, since a proxy would look them up out of our sight.
-pub fn decide_host(rules: &[HostRule], host: &Host, port: u16) -> Result<Reach, HostRefusal> {
-    let host = without_root(host.clone());
-    let mut patterns = rules
-        .iter()
-        .filter(|rule| rule.port.is_none_or(|only| only == port))
-        .map(|rule| &rule.pattern);
-    if patterns.clone().any(|pattern| matches!(pattern, Pattern::Named(named) if *named == host)) {
-        return Ok(Reach::Any);
+/// The one decision, for plugins and commands alike. Private names are refused here, since a proxy
+/// would look them up out of our sight.
+pub fn decide_host<'a>(
+    rules: impl IntoIterator<Item = &'a HostRule>,
+    host: &Host,
+    port: u16,
+) -> Result<Reach, HostRefusal> {
+    let host = canonical_host(host.clone());
+    let mut is_covered = false;
+    for rule in rules.into_iter().filter(|rule| rule.has_port(port)) {
+        if rule.names(&host) {
+            return Ok(Reach::Any);
+        }
+        is_covered |= rule.covers(&host);
     }
-    let covers = |pattern: &Pattern| match (pattern, &host) {
-        (Pattern::Below(suffix), Host::Domain(name)) => name.ends_with(suffix),
-        _ => *pattern == Pattern::EveryPublic,
-    };
     let looks_public = match &host {
         Host::Ipv4(address) => is_public((*address).into()),
         Host::Ipv6(address) => is_public((*address).into()),
@@ -109,7 +215,7 @@ pub fn decide_host(rules: &[HostRule], host: &Host, port: u16) -> Result<Reach, 
             name.contains('.') && !private.iter().any(|suffix| name.ends_with(suffix))
         }
     };
-    match (patterns.any(covers), looks_public) {
+    match (is_covered, looks_public) {
         (false, _) => Err(HostRefusal::NotListed),
         (true, false) => Err(HostRefusal::Private),
         (true, true) => Ok(Reach::PublicOnly),
@@ -180,6 +286,20 @@ mod tests {
         assert_eq!(decision(&["[::1]:80", "::2"], "http://[::1]"), Ok(Reach::Any));
         assert_eq!(decision(&["Bücher.example"], "http://xn--bcher-kva.example."), Ok(Reach::Any));
         assert_eq!(decision(&[], "https://example.com"), Err(HostRefusal::NotListed));
+    }
+
+    #[test]
+    fn a_range_names_its_addresses_and_no_name() {
+        assert_eq!(decision(&["10.0.0.0/8"], "http://10.9.8.7:1"), Ok(Reach::Any));
+        assert_eq!(decision(&["10.0.0.0/8"], "http://[::ffff:10.0.0.1]"), Ok(Reach::Any));
+        assert_eq!(decision(&["fd00::/8"], "http://[fd12::1]"), Ok(Reach::Any));
+        assert_eq!(decision(&["[fd00::/8]:81"], "http://[fd12::1]:81"), Ok(Reach::Any));
+        for url in ["http://11.0.0.0:81", "http://10.0.0.1", "http://10.example:81"] {
+            assert_eq!(decision(&["10.0.0.0/8:81"], url), Err(HostRefusal::NotListed), "{url}");
+        }
+        for text in ["10.0.0.0/33", "10.0.0.1/8", "10.0.0/8", "fd00::/129", "a.test/8", "/8"] {
+            assert!(HostRule::try_from(text.to_owned()).is_err(), "{text}");
+        }
     }
 
     proptest! {

@@ -3,10 +3,14 @@
 mod address;
 mod deny;
 mod hosts;
+mod registries;
+mod remotes;
 
 pub use address::{is_loopback_host, is_public};
 pub use deny::{DenyGlob, DenySet};
-pub use hosts::{HostRefusal, HostRule, Reach, decide_host};
+pub use hosts::{HostRefusal, HostRule, Reach, address_of, canonical_host, decide_host, host_of};
+pub use registries::public_registries;
+pub use remotes::{Remote, SshRemote};
 
 use std::path::Path;
 

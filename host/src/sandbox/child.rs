@@ -5,7 +5,9 @@ use super::limits::Share;
 use super::steps::Steps;
 use crate::grants::Grants;
 use crate::journal::Recording;
+use crate::network::{self, CommandNetwork, Running};
 use crate::policy::Policy;
+use crate::policy::connection::Question;
 use crate::policy::wire::{self, Exit, Launch, Order, Report};
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
@@ -23,6 +25,7 @@ const MOST_IDLE: usize = 3;
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
 
 struct Helper {
+    process: u32,
     control: UnixStream,
     jobs: UnixStream,
 }
@@ -45,9 +48,10 @@ impl Helper {
             .stdout(stdout)
             .stderr(std::process::Stdio::null());
         let mut process = command.spawn().context("cannot start the sandbox's helper")?;
+        let id = process.id().context("the sandbox's helper has gone")?;
         tokio::spawn(async move { process.wait().await });
         send(&control, policy, &[]).await?;
-        Ok(Self { control, jobs })
+        Ok(Self { process: id, control, jobs })
     }
 
     /// Orders are tiny and few, so the socket always has room.
@@ -76,6 +80,13 @@ async fn send(
         (rest, descriptors) = (&rest[sent..], &[]);
     }
     Ok(())
+}
+
+async fn answer(helper: Arc<Helper>, command: Arc<CommandNetwork>, question: Question) {
+    let id = question.id;
+    let verdict = network::decide(&command, question).await;
+    // A helper that has gone needs none.
+    let _ = send(&helper.control, &Order::Verdict(id, verdict), &[]).await;
 }
 
 pub struct Pool {
@@ -109,6 +120,7 @@ impl Pool {
         stdio: [OwnedFd; 3],
         grants: &Arc<Grants>,
         recording: Option<Arc<Recording>>,
+        start_network: impl FnOnce(u32) -> (Arc<CommandNetwork>, Running),
     ) -> Result<Child> {
         let stdio = stdio.each_ref().map(AsFd::as_fd);
         let helper = loop {
@@ -125,13 +137,14 @@ impl Pool {
             let step = Order::FirstStep(Box::new(recording.assignment.as_ref().clone()));
             send(&helper.control, &step, &[]).await.context("the sandbox's helper has gone")?;
         }
+        let (network, running) = start_network(helper.process);
         send(&helper.jobs, launch, &stdio).await.context("the sandbox's helper has gone")?;
         if !launch.has_terminal && self.idle.lock().is_empty() {
             tokio::spawn(self.clone().fill());
         }
         let signals =
             Signals(Arc::new(Mutex::new(Some(Reach { helper: helper.clone(), was_used: false }))));
-        let witness = Witness::new(self.policy.clone(), grants.clone(), launch);
+        let witness = Witness::new(self.policy.clone(), grants.clone(), network.clone(), launch);
         let (to_end, to_tell) = (signals.clone(), witness.clone());
         let end = move |reason| {
             to_tell.note_broken_limit(reason);
@@ -144,6 +157,8 @@ impl Pool {
             steps: Steps::new(signals.clone(), self.policy.gate, recording),
             signals,
             witness,
+            network,
+            running: Some(running),
             received: Vec::new(),
         })
     }
@@ -188,6 +203,8 @@ pub struct Child {
     pool: Weak<Pool>,
     signals: Signals,
     witness: Witness,
+    network: Arc<CommandNetwork>,
+    running: Option<Running>,
     share: Share,
     pub steps: Steps,
     received: Vec<u8>,
@@ -233,7 +250,8 @@ impl Child {
 
     /// The next report that is about the command's end.
     async fn report(&mut self) -> Result<Report> {
-        let control = &self.helper.as_ref().context("the command has ended")?.control;
+        let helper = self.helper.as_ref().context("the command has ended")?;
+        let control = &helper.control;
         loop {
             while let Some((report, used)) = wire::unframe(&self.received)? {
                 self.received.drain(..used);
@@ -241,6 +259,9 @@ impl Child {
                     Report::Refused(refusal) => self.witness.add(refusal),
                     Report::Step(news) => self.steps.hear(news),
                     Report::Usage(usage) => self.share.update(usage),
+                    Report::Question(question) => {
+                        tokio::spawn(answer(helper.clone(), self.network.clone(), question));
+                    }
                     end => return Ok(end),
                 }
             }
@@ -256,6 +277,7 @@ impl Child {
 
     fn release(&mut self) {
         self.steps.close();
+        self.running = None;
         // An order still on its way would hit the helper's next command.
         let is_clean = self.signals.0.lock().take().is_some_and(|reach| !reach.was_used);
         if let (Some(helper), Some(pool), true) =

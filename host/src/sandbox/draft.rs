@@ -17,7 +17,11 @@ pub struct Draft<'a> {
     pub(super) watched: BTreeMap<PathBuf, Watch>,
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    pub(super) fn new(grants: &'a Grants, policy: Policy) -> Self {
+        Self { grants, environment: BTreeMap::new(), policy, watched: BTreeMap::new() }
+    }
+
     pub(super) fn watch_identity(&mut self, path: &Path) {
         self.watched.entry(path.to_owned()).or_insert_with(|| Watch::identity(path));
     }

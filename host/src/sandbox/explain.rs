@@ -4,9 +4,10 @@
 //! whose reads it refused, so a path that the output names is offered only if it exists, the policy
 //! does keep it from the command, and the error is the one that the sandbox would give for it.
 
-use super::COMMAND_VARIABLE;
+use super::{COMMAND_VARIABLE, remote_hints};
 use crate::denial::{Denial, Reason, Remedy, TMP_IS_PRIVATE, path_argument};
 use crate::grants::{Access, Grants};
+use crate::network::CommandNetwork;
 use crate::paths::{self, is_within};
 use crate::policy::wire::{Launch, Refusal};
 use crate::policy::{Policy, TMP, entry_of_tmp};
@@ -48,7 +49,10 @@ const NETWORK: &[&str] = &[
 pub struct Witness {
     policy: Arc<Policy>,
     grants: Arc<Grants>,
+    network: Arc<CommandNetwork>,
     directory: PathBuf,
+    /// Its text has one of git's commands that use a remote.
+    uses_remote: bool,
     /// The errors that the command's own text spells out. In its output they prove nothing.
     quoted_errors: Vec<&'static str>,
     seen: Arc<Mutex<Seen>>,
@@ -74,13 +78,27 @@ fn last_lines(output: &str) -> Vec<&str> {
 }
 
 impl Witness {
-    pub(super) fn new(policy: Arc<Policy>, grants: Arc<Grants>, launch: &Launch) -> Self {
+    pub(super) fn new(
+        policy: Arc<Policy>,
+        grants: Arc<Grants>,
+        network: Arc<CommandNetwork>,
+        launch: &Launch,
+    ) -> Self {
         let texts = launch.arguments.iter().chain(launch.environment.get(COMMAND_VARIABLE));
         let text = texts.map(String::as_str).collect::<Vec<_>>().join("\n").to_ascii_lowercase();
         let errors = DENIED.iter().chain(MISSING).copied();
         let quoted_errors = errors.filter(|error| text.contains(error)).collect();
         let directory = launch.directory.clone();
-        Self { policy, grants, directory, quoted_errors, seen: Arc::default() }
+        let uses_remote = grants.is_shell() && says(&text, &["push", "fetch", "pull", "ls-remote"]);
+        Self {
+            policy,
+            grants,
+            network,
+            directory,
+            uses_remote,
+            quoted_errors,
+            seen: Arc::default(),
+        }
     }
 
     pub(super) fn add(&self, refusal: Refusal) {
@@ -107,11 +125,12 @@ impl Witness {
 
     pub fn has_refusals(&self) -> bool {
         let seen = self.seen.lock();
-        seen.planting.is_some() || !seen.refusals.is_empty()
+        seen.planting.is_some() || !seen.refusals.is_empty() || !self.network.denials().is_empty()
     }
 
     /// A hosted server lives through many calls, and each is told only of its own refusals.
     pub fn forget_refusals(&self) {
+        self.network.forget_denials();
         let mut seen = self.seen.lock();
         *seen = Seen { broken_limit: seen.broken_limit.take(), ..Seen::default() };
     }
@@ -122,6 +141,21 @@ impl Witness {
 
     /// `output` is the end of what the command printed.
     pub fn explain(&self, output: &str, has_failed: bool) -> Option<Denial> {
+        self.explain_all(output, has_failed).into_iter().next()
+    }
+
+    /// A refused host is told even if the command hides its error.
+    pub fn explain_all(&self, output: &str, has_failed: bool) -> Vec<Denial> {
+        let (mut denials, mut of_remote) = (self.network.denials(), None);
+        if self.uses_remote && self.policy.vets_network() {
+            remote_hints::for_refused_host(&mut denials, output, &self.grants);
+            of_remote = remote_hints::for_local_path(output, &self.directory, &self.grants);
+        }
+        denials.extend(of_remote.or_else(|| self.explain_files(output, has_failed)));
+        denials
+    }
+
+    fn explain_files(&self, output: &str, has_failed: bool) -> Option<Denial> {
         let seen = self.seen.lock();
         if let Some(reason) = seen.broken_limit.clone() {
             return Some(reason.into());

@@ -8,6 +8,7 @@ mod explain;
 mod known_versions;
 mod limits;
 mod plan;
+mod remote_hints;
 mod scratch;
 mod server_temp;
 mod steps;
@@ -25,17 +26,20 @@ use crate::config::Locations;
 use crate::environment::variable;
 use crate::grants::Grants;
 use crate::journal::Recording;
+use crate::network::{CommandNetwork, LatestGrants, Services};
 use crate::paths;
 use crate::policy::Policy;
 use crate::policy::wire::Launch;
 use anyhow::{Context, Result, bail};
 use child::Pool;
 use denied::find_denied;
+use draft::Draft;
 use plan::{Plan, Purpose};
 use rustix::fd::OwnedFd;
 use rustix::process::{Resource, Rlimit};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use watched::Watched;
 
 /// The kernel's limit on one argument or variable, less room for a variable's name.
 const MOST_ARGUMENT_BYTES: usize = 128 * 1024 - 32;
@@ -47,6 +51,8 @@ pub const COMMAND_VARIABLE: &str = "MCP_COMMAND";
 static INHERITED_OPEN_FILES: OnceLock<Option<u64>> = OnceLock::new();
 
 pub struct Job {
+    /// The id of its caller, whose other commands may reach its servers.
+    pub caller: String,
     pub program: PathBuf,
     pub arguments: Vec<String>,
     pub environment: Vec<(String, String)>,
@@ -60,14 +66,38 @@ pub struct Job {
 
 pub struct Sandbox {
     grants: Arc<Grants>,
+    latest: LatestGrants,
     locations: Locations,
+    /// For a plugin's own requests.
+    services: tokio::sync::Mutex<Option<(Arc<Services>, Watched)>>,
     /// For read-write and for read-only calls.
     plans: [tokio::sync::Mutex<Option<Arc<Plan>>>; 2],
 }
 
 impl Sandbox {
     pub fn new(grants: Arc<Grants>, at: &Locations) -> Self {
-        Self { grants, locations: at.clone(), plans: Default::default() }
+        let (latest, locations) = (LatestGrants::new(grants.clone()), at.clone());
+        Self { grants, latest, locations, services: Default::default(), plans: Default::default() }
+    }
+
+    /// From now on, these grants also bind the connections of this sandbox's running commands.
+    pub fn successor(&self, grants: Arc<Grants>) -> Self {
+        self.latest.set(grants.clone());
+        Self { latest: self.latest.clone(), ..Self::new(grants, &self.locations) }
+    }
+
+    /// The user's mirrors, which a plugin with `registries` reaches too.
+    pub async fn services(&self) -> Arc<Services> {
+        let mut slot = self.services.lock().await;
+        if let Some((services, _)) = slot.as_ref().filter(|(_, watched)| watched.is_current()) {
+            return services.clone();
+        }
+        let grants = self.grants.clone();
+        let find = move || {
+            let mut draft = Draft::new(&grants, Policy::default());
+            (Arc::new(user_setup::find_services(&mut draft)), Watched::new(draft.watched))
+        };
+        slot.insert(blocking(find).await).0.clone()
     }
 
     pub fn grants(&self) -> &Arc<Grants> {
@@ -91,8 +121,9 @@ impl Sandbox {
     }
 
     async fn new_plan(&self, denied: Vec<PathBuf>, purpose: Purpose) -> Result<Arc<Plan>> {
-        let (grants, at) = (self.grants.clone(), self.locations.clone());
-        blocking(move || Plan::new(&grants, &at, denied, purpose)).await.map(Arc::new)
+        let (grants, latest, at) =
+            (self.grants.clone(), self.latest.clone(), self.locations.clone());
+        blocking(move || Plan::new(&grants, latest, &at, denied, purpose)).await.map(Arc::new)
     }
 
     /// Gets a helper ready, so that the first command need not wait for one.
@@ -149,11 +180,10 @@ impl Sandbox {
             policy.terminal = Some(terminal);
             Pool::new(policy)
         });
-        own_pool
-            .as_ref()
-            .unwrap_or(&plan.pool)
-            .spawn(&launch, stdio, &self.grants, job.recording)
-            .await
+        let network =
+            |helper| CommandNetwork::start(plan.surroundings.clone(), &job.caller, helper);
+        let pool = own_pool.as_ref().unwrap_or(&plan.pool);
+        pool.spawn(&launch, stdio, &self.grants, job.recording, network).await
     }
 }
 

@@ -10,6 +10,7 @@ use crate::denial::{Denial, Grantee, Reason, Remedy};
 use crate::environment::variable;
 use crate::grants::Grants;
 use crate::guard::Survey;
+use crate::network::{LatestGrants, Services, Surroundings, needs_authority};
 use crate::paths::is_within;
 use crate::platform::{SYSTEM_FOLDERS, sandbox_level, support};
 use crate::policy::{Policy, TMP};
@@ -34,6 +35,7 @@ pub enum Purpose {
 pub struct Plan {
     pub pool: Arc<Pool>,
     pub environment: BTreeMap<String, String>,
+    pub surroundings: Arc<Surroundings>,
     denied: Vec<PathBuf>,
     survey: Arc<Survey>,
     watched: Watched,
@@ -42,6 +44,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(
         grants: &Grants,
+        latest: LatestGrants,
         at: &Locations,
         denied: Vec<PathBuf>,
         purpose: Purpose,
@@ -51,12 +54,8 @@ impl Plan {
             _ if grants.is_unconfined() => Inherit::AlsoProxyLogins,
             _ => Inherit::Harmless,
         };
-        let mut draft = Draft {
-            grants,
-            environment: user_setup::inherited_environment(inherit),
-            policy: base_policy(grants, purpose)?,
-            watched: BTreeMap::new(),
-        };
+        let mut draft = Draft::new(grants, base_policy(grants, purpose)?);
+        draft.environment = user_setup::inherited_environment(inherit);
         // A read-only call may not change the scratch folder either.
         let temp = match grants.scratch.clone().filter(|_| purpose != Purpose::ReadOnly) {
             Some(folder) => {
@@ -74,12 +73,24 @@ impl Plan {
             draft.confine(at, &survey, &denied, purpose == Purpose::ReadOnly)?;
         }
         user_setup::add_sockets(&mut draft)?;
+        let services = if draft.policy.vets_network() {
+            user_setup::prepare_network(&mut draft)?
+        } else {
+            Services::default()
+        };
+        let surroundings = Surroundings {
+            latest,
+            trust_authority: needs_authority(grants, &services),
+            services: Arc::new(services),
+            state: at.state.clone(),
+        };
         draft.finish_tmp();
         draft.environment.extend(grants.env.iter().cloned());
         let Draft { policy, environment, watched, .. } = draft;
         Ok(Self {
             pool: Pool::new(policy),
             environment,
+            surroundings: Arc::new(surroundings),
             denied,
             survey,
             watched: Watched::new(watched),
@@ -107,11 +118,16 @@ fn base_policy(grants: &Grants, purpose: Purpose) -> Result<Policy> {
     if !is_off && !gate && mode == SandboxMode::Full {
         return refuse(Reason::NoGate, "basic");
     }
+    // Only the gate can hold commands to a list.
+    if !is_off && !gate && grants.network && !grants.has_every_public_host() {
+        return Err(Denial::new(Reason::HostsNeedGate, grants.allow("hosts", "*")).into());
+    }
     Ok(Policy {
         level,
         gate,
         namespaces: level > 0 && support().namespaces,
         network: grants.network,
+        diverts_lookups: !grants.has_every_public_host(),
         deny: grants.deny.clone(),
         home: grants.home.clone(),
         temp_root: server_temp::root()?,

@@ -77,6 +77,10 @@ impl Shell {
         Self { sandbox, processes, settings }
     }
 
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
     fn program(&self) -> anyhow::Result<PathBuf> {
         let grants = self.sandbox.grants();
         match &self.settings.program {
@@ -117,6 +121,7 @@ impl Shell {
         let shell = ("SHELL".to_owned(), program.to_string_lossy().into_owned());
         let is_configured = self.sandbox.grants().env.iter().any(|(name, _)| *name == shell.0);
         Ok(Job {
+            caller: call.client.caller.id.clone(),
             program,
             arguments: vec!["-c".to_owned(), script],
             environment: Some(shell)

@@ -142,9 +142,10 @@ impl Process {
         let state = self.state.borrow();
         let has_failed = matches!(state.exit, Some(Ok(1..)));
         let (_, last) = state.output.ending(0, EXPLAINED_BYTES, true);
-        if let Some(denial) = self.witness.explain(&last.text, has_failed) {
-            call.note_denial(&denial);
-            return format!("{denial}\n");
+        let denials = self.witness.explain_all(&last.text, has_failed);
+        if let Some(first) = denials.first() {
+            call.note_denial(first);
+            return denials.iter().map(|denial| format!("{denial}\n")).collect();
         }
         self.witness.note(&last.text).map(|note| format!("{note}\n")).unwrap_or_default()
     }

@@ -1,6 +1,5 @@
 //! What an instance is made from: its plugin's settings, and what all plugins share.
 
-use crate::capability::http::Clients;
 use crate::config::{Config, Layers, Limits, Locations};
 use crate::family::Change;
 use crate::grants::Grants;
@@ -20,7 +19,7 @@ pub struct Services {
     pub limits: Arc<Limits>,
     pub locations: Locations,
     pub store: Arc<Database>,
-    pub http: Arc<Clients>,
+    pub http: Arc<crate::network::Services>,
     pub changes: broadcast::Sender<Change>,
 }
 

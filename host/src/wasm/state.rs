@@ -89,7 +89,7 @@ impl InstanceState {
             wasi_files: WasiFilesCapability::new(context.clone()),
             run: RunCapability::new(context.clone(), setup.sandbox.clone()),
             store: StoreCapability::new(context.clone(), services.store.clone()),
-            http: HttpCapability::new(context, services.http.clone()),
+            http: HttpCapability::new(context, services.http.clone(), setup.sandbox.clone()),
             wasi: wasi.build(),
             wasi_http: WasiHttpCtx::new(),
             table,

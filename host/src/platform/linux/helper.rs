@@ -238,6 +238,9 @@ impl Helper {
         let tracee = command.listener.as_ref().and_then(Tracee::receive);
         let (Some(tracee), Some(gate)) = (tracee, &mut self.gate) else { return };
         let answer = gate.decide(&tracee);
+        for question in gate.network.take_questions() {
+            self.report(&Report::Question(question));
+        }
         self.report_refusals();
         tracee.answer(answer);
     }
@@ -310,6 +313,10 @@ impl Helper {
             }
             Ok(Order::NextStep(step)) => {
                 self.gate.as_ref()?.recording().next_step(*step);
+                return None;
+            }
+            Ok(Order::Verdict(id, verdict)) => {
+                self.gate.iter_mut().for_each(|gate| gate.network.conclude(id, verdict));
                 return None;
             }
             Ok(Order::End { grace }) => grace,

@@ -5,7 +5,7 @@ use crate::paths;
 use crate::policy::Policy;
 use anyhow::Result;
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::fs::OFlags;
@@ -15,6 +15,8 @@ use std::path::PathBuf;
 pub const TRUNCATION: u32 = 3;
 pub const SIGNALS: u32 = 6;
 pub const NAMED_SOCKETS: u32 = 9;
+const TCP: u32 = 4;
+const UDP: u32 = 10;
 
 /// The Landlock ABI in use; 0 if there is none. `MCP_LANDLOCK_ABI` can only lower it.
 #[allow(unsafe_code)]
@@ -35,12 +37,11 @@ pub fn enforcement(level: u32, namespaces: bool, gate: bool) -> Vec<(&'static st
     const UNGUARDED: &str = "NOT enforced";
     let gated = if gate { GATE } else { UNGUARDED };
     let isolated = |otherwise| if namespaces { "namespaces" } else { otherwise };
-    let sockets = if level >= NAMED_SOCKETS {
-        "Landlock"
-    } else if gate && super::seccomp::can_take_sockets() {
-        "the gate; abstract and datagram ones are refused"
-    } else {
-        "seccomp, which refuses them all"
+    let sockets = match (gate, level >= NAMED_SOCKETS) {
+        (true, true) => GATE,
+        (true, false) => "the gate; datagram ones are refused",
+        (false, true) => "Landlock",
+        (false, false) => "seccomp, which refuses them all",
     };
     let writing = match (gate, level) {
         (true, _) => GATE,
@@ -64,6 +65,7 @@ pub fn enforcement(level: u32, namespaces: bool, gate: bool) -> Vec<(&'static st
         ("priorities, System V IPC", isolated(gated)),
         ("others' command lines", isolated(UNGUARDED)),
         ("Unix sockets", sockets),
+        ("hosts, private addresses, secrets", gated),
         ("network = false, io_uring, keyrings", "seccomp"),
         ("seeing that a path exists", UNGUARDED),
     ]
@@ -78,14 +80,18 @@ pub fn ruleset(policy: &Policy, view: &View) -> Result<RulesetCreated> {
     if policy.level >= SIGNALS {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
+    // The helper makes every connection, so whatever slips past it finds no right here.
+    if policy.gate && policy.level >= TCP {
+        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+    }
+    if policy.gate && policy.level >= UDP {
+        ruleset = ruleset.handle_access(AccessNet::ConnectSendUdp)?;
+    }
     let mut ruleset = ruleset.create()?;
     let read = AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::Execute;
     let everything = all & !(AccessFs::MakeChar | AccessFs::MakeBlock);
     // The gate makes every change, so whatever slips past it finds no right here.
-    let mut beside_gate = all & (read | AccessFs::ResolveUnix);
-    if !super::seccomp::can_take_sockets() {
-        beside_gate |= AccessFs::MakeSock;
-    }
+    let beside_gate = all & (read | AccessFs::ResolveUnix);
     let private: Vec<_> = view.private_folder().into_iter().map(Into::into).collect();
     let in_grants = if policy.gate { beside_gate } else { everything };
     let groups: [(&[PathBuf], _); 8] = [

@@ -53,21 +53,33 @@ pub fn become_job(
     mut helper: UnixStream,
 ) {
     let confined = match confinement {
-        Ok(Some(confinement)) => confinement.enter(),
-        Ok(None) => Ok(None),
+        Ok(Some(confinement)) => enter_and_tell(confinement, &helper),
+        Ok(None) => tell(&helper, None),
         Err(error) => Err(anyhow!("{error:#}")),
     };
-    // The command must never hold the listener, or it could answer for itself.
-    let confined = confined.and_then(|listener| {
-        Ok(wire::send(&helper, &(), listener.as_ref().map(AsFd::as_fd).as_slice())?)
-    });
     if confined.is_err() {
-        let _ = wire::send(&helper, &(), &[]);
+        let _ = tell(&helper, None);
     }
     // The job is taken even after a failure, so that the error goes to the call that it stops.
     let job = wire::receive(jobs).context("no job came");
     let Err(error) = confined.context("cannot confine the command").and(job).and_then(start);
     let _ = write!(helper, "{error:#}");
+}
+
+/// The command must never hold the listener, or it could answer for itself.
+fn tell(helper: &UnixStream, listener: Option<OwnedFd>) -> Result<()> {
+    Ok(wire::send(helper, &(), listener.as_ref().map(AsFd::as_fd).as_slice())?)
+}
+
+/// The filter may stop the very call that sends its listener, so a thread from before it makes that one.
+fn enter_and_tell(confinement: &Confinement, helper: &UnixStream) -> Result<()> {
+    std::thread::scope(|scope| {
+        let (to_thread, listener) = std::sync::mpsc::channel();
+        let send = move || tell(helper, listener.recv()?);
+        let sender = std::thread::Builder::new().spawn_scoped(scope, send)?;
+        to_thread.send(confinement.enter()?)?;
+        sender.join().map_err(|_| anyhow!("the listener was not sent"))?
+    })
 }
 
 fn start((launch, stdio): (Launch, Vec<OwnedFd>)) -> Result<Infallible> {

@@ -13,7 +13,7 @@ mod namespaces;
 pub mod peer;
 pub mod probe;
 mod seccomp;
-mod sock_diag;
+pub mod sock_diag;
 mod tracee;
 mod tree;
 mod usage;

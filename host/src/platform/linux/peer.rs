@@ -1,6 +1,7 @@
-//! Who is at the other end of a loopback connection.
+//! Who holds a socket on this machine.
 
-use super::sock_diag::find_tcp_socket;
+use super::sock_diag::{Socket, find_tcp_socket};
+use super::tree;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};
 use std::collections::VecDeque;
@@ -30,24 +31,42 @@ pub fn is_command() -> bool {
 /// socket. A holder that cannot be found counts as a stranger.
 pub fn is_own_user(client: SocketAddr, server: SocketAddr) -> bool {
     let user = rustix::process::geteuid().as_raw();
-    let holder = socket_name(client, server, user).and_then(|name| find_holder(&name, user));
-    holder.is_some_and(is_unmarked)
+    let socket = find_tcp_socket(client, server);
+    socket.and_then(|socket| find_holder(&socket, user)).is_some_and(is_unmarked)
 }
 
-/// How `/proc` shows the client's socket, if `user` made it.
-fn socket_name(client: SocketAddr, server: SocketAddr, user: u32) -> Option<String> {
-    let socket = find_tcp_socket(client, server).filter(|socket| socket.owner == user)?;
-    Some(format!("socket:[{}]", socket.inode))
+pub enum Holder {
+    /// A command of some combined-mcp server, with the processes above it.
+    Command(Vec<u32>),
+    /// A program that the user started, or another user's.
+    NoCommand,
+    Unknown,
 }
 
-/// A process of `user` that has this open.
-fn find_holder(name: &str, user: u32) -> Option<u32> {
-    let holds = |process: &u32| belongs_to(*process, user) && has_open(*process, name);
+pub fn holder_of(socket: &Socket) -> Holder {
+    let user = rustix::process::geteuid().as_raw();
+    match find_holder(socket, user) {
+        Some(process) if is_unmarked(process) => Holder::NoCommand,
+        Some(process) => Holder::Command(tree::ancestors(process).collect()),
+        None if socket.owner != user => Holder::NoCommand,
+        None => Holder::Unknown,
+    }
+}
+
+/// A process of `user` that has the socket open, if `user` made it.
+fn find_holder(socket: &Socket, user: u32) -> Option<u32> {
+    if socket.owner != user {
+        return None;
+    }
+    let holds = |process: &u32| {
+        belongs_to(*process, user)
+            && tree::open_sockets(*process).any(|inode| inode == u64::from(socket.inode))
+    };
     let recent = RECENT.lock().clone();
     let holder = recent
         .into_iter()
         .find(holds)
-        .or_else(|| super::tree::all_processes().into_iter().rev().find(holds))?;
+        .or_else(|| tree::all_processes().into_iter().rev().find(holds))?;
     let mut recent = RECENT.lock();
     recent.retain(|process| *process != holder);
     recent.push_front(holder);
@@ -57,13 +76,6 @@ fn find_holder(name: &str, user: u32) -> Option<u32> {
 
 fn belongs_to(process: u32, user: u32) -> bool {
     fs::metadata(format!("/proc/{process}")).is_ok_and(|found| found.uid() == user)
-}
-
-fn has_open(process: u32, name: &str) -> bool {
-    let Ok(descriptors) = fs::read_dir(format!("/proc/{process}/fd")) else { return false };
-    let descriptors: Vec<_> = descriptors.flatten().map(|entry| entry.path()).collect();
-    // The newest descriptors are the likeliest.
-    descriptors.iter().rev().any(|link| link.read_link().is_ok_and(|to| to.as_os_str() == name))
 }
 
 fn is_unmarked(process: u32) -> bool {
@@ -87,10 +99,10 @@ mod tests {
         let server = listener.local_addr().unwrap();
         let stream = TcpStream::connect(server).unwrap();
         let (client, user) = (stream.local_addr().unwrap(), rustix::process::geteuid().as_raw());
-        let name = socket_name(client, server, user).unwrap();
-        assert!(find_holder(&name, user).is_some());
-        assert_eq!(socket_name(client, server, user + 1), None);
-        assert_eq!(find_holder(&name, user + 1), None);
-        assert_eq!(socket_name(server, "127.0.0.1:1".parse().unwrap(), user), None, "a listener");
+        let socket = find_tcp_socket(client, server).unwrap();
+        assert!(find_holder(&socket, user).is_some());
+        assert_eq!(find_holder(&socket, user + 1), None);
+        assert_eq!(find_holder(&Socket { owner: user + 1, ..socket }, user + 1), None);
+        assert!(find_tcp_socket(server, "127.0.0.1:1".parse().unwrap()).is_none(), "a listener");
     }
 }

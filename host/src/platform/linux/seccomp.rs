@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::gate::{SYS_FCHMODAT2, SYSTEM_V_CALLS};
+use super::gate::{SYS_FCHMODAT2, SYSTEM_V_CALLS, can_take_sockets};
 use super::landlock::{NAMED_SOCKETS, SIGNALS, TRUNCATION};
 use super::tracee::checked;
 use crate::policy::Policy;
@@ -26,6 +26,7 @@ const FS_IOC_FSSETXATTR: i32 = 0x401C_5820;
 const FIOSETOWN: i32 = 0x8901;
 const SIOCSPGRP: i32 = 0x8902;
 const F_SETOWN_EX: i32 = 15;
+const SO_ZEROCOPY: i32 = 60;
 
 /// System calls, each with the sets of conditions under which it matches; with none, always.
 #[derive(Default)]
@@ -50,6 +51,13 @@ impl Calls {
         let rule = SeccompRule::new(conditions.iter().map(condition).collect())
             .expect("there is a condition");
         self.0.entry(call).or_default().push(rule);
+    }
+
+    /// When a pointer is not null.
+    fn when_given(&mut self, call: i64, index: u8) {
+        let is_given = SeccompCondition::new(index, SeccompCmpArgLen::Qword, Ne, 0);
+        let rule = SeccompRule::new(vec![is_given.expect("the index is below 6")]);
+        self.0.entry(call).or_default().push(rule.expect("there is a condition"));
     }
 
     fn when_opened_with(&mut self, test: SeccompCmpOp, flags: i32) {
@@ -77,6 +85,10 @@ fn missing(policy: &Policy) -> Calls {
     if signals_reach_out(policy) {
         calls.always(&[libc::SYS_pidfd_send_signal]);
     }
+    // Its flags are in memory, and the gate must know who shares descriptors.
+    if policy.vets_network() {
+        calls.always(&[libc::SYS_clone3]);
+    }
     if policy.level < TRUNCATION && !policy.gate {
         calls.always(&[libc::SYS_openat2]);
     }
@@ -93,16 +105,34 @@ fn ignored(policy: &Policy) -> Calls {
     calls
 }
 
-/// The helper connects for a command with a copy of its socket, which Docker does not let it take.
-pub fn can_take_sockets() -> bool {
-    use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
-    let take =
-        || pidfd_getfd(pidfd_open(getpid(), PidfdFlags::empty())?, 0, PidfdGetfdFlags::empty());
-    take().is_ok()
-}
-
-fn vets_connections(policy: &Policy) -> bool {
-    policy.gate && policy.level < NAMED_SOCKETS && can_take_sockets()
+/// Programs fall back from these when the socket seems not to have them.
+fn unsupported(policy: &Policy) -> Calls {
+    let mut calls = Calls::default();
+    if !policy.vets_network() {
+        return calls;
+    }
+    // With this flag, sending connects too.
+    let fast_open = |index| [(index, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN)];
+    calls.when(libc::SYS_sendto, &fast_open(3));
+    calls.when(libc::SYS_sendmsg, &fast_open(2));
+    calls.when(libc::SYS_sendmmsg, &fast_open(3));
+    // SCTP, MPTCP and their like add addresses to a connection by other calls.
+    let protocols =
+        [0, libc::IPPROTO_TCP, libc::IPPROTO_UDP, libc::IPPROTO_ICMP, libc::IPPROTO_ICMPV6];
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let is_another = protocols.map(|protocol| (2, Ne, protocol));
+        calls.when(libc::SYS_socket, &[&[(0, Eq, family)], &is_another[..]].concat());
+        for kind in [libc::SOCK_SEQPACKET, libc::SOCK_DCCP] {
+            calls.when(libc::SYS_socket, &[(0, Eq, family), (1, MaskedEq(0xF), kind)]);
+        }
+    }
+    // A routing header sends a packet somewhere else first.
+    for option in [libc::IPV6_RTHDR, libc::IPV6_2292RTHDR, libc::IPV6_2292PKTOPTIONS] {
+        calls.when(libc::SYS_setsockopt, &[(1, Eq, libc::IPPROTO_IPV6), (2, Eq, option)]);
+    }
+    // The helper sends a copy of the bytes, so the notices that this asks for would never come.
+    calls.when(libc::SYS_setsockopt, &[(1, Eq, libc::SOL_SOCKET), (2, Eq, SO_ZEROCOPY)]);
+    calls
 }
 
 /// Whether neither Landlock nor a PID namespace keeps signals within the command's tree.
@@ -116,7 +146,7 @@ const SIGNAL_CALLS: [i64; 4] =
 fn refused(policy: &Policy) -> Calls {
     let mut calls = Calls::default();
     let mut families = vec![libc::AF_NETLINK];
-    if policy.level >= NAMED_SOCKETS || vets_connections(policy) {
+    if policy.level >= NAMED_SOCKETS || policy.gate {
         families.push(libc::AF_UNIX);
     }
     // Without the network the gate refuses these, so that it can say so.
@@ -188,17 +218,29 @@ fn gated(policy: &Policy) -> Calls {
     if !policy.namespaces {
         calls.always(&SYSTEM_V_CALLS);
     }
-    if !policy.network {
+    gate_sockets(policy, &mut calls);
+    calls
+}
+
+fn gate_sockets(policy: &Policy, calls: &mut Calls) {
+    calls.always(&[libc::SYS_bind, libc::SYS_connect]);
+    if !can_take_sockets() {
+        calls.always(&[libc::SYS_socket, libc::SYS_listen]);
+    } else if !policy.network {
         calls.when(libc::SYS_socket, &[(0, Eq, libc::AF_INET)]);
         calls.when(libc::SYS_socket, &[(0, Eq, libc::AF_INET6)]);
     }
-    if can_take_sockets() {
-        calls.always(&[libc::SYS_bind]);
+    if !policy.network {
+        return;
     }
-    if vets_connections(policy) {
-        calls.always(&[libc::SYS_connect]);
+    calls.when_given(libc::SYS_sendto, 4);
+    calls.always(&[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
+    let sharing = MaskedEq((libc::CLONE_FILES | libc::CLONE_THREAD) as u64);
+    calls.when(libc::SYS_clone, &[(0, sharing, libc::CLONE_FILES)]);
+    if policy.diverts_lookups {
+        calls.when_given(libc::SYS_recvfrom, 4);
+        calls.always(&[libc::SYS_recvmsg]);
     }
-    calls
 }
 
 /// One program, since loading each costs time. seccompiler gives a filter a single action and
@@ -216,6 +258,7 @@ pub fn program(policy: &Policy) -> Result<BpfProgram> {
         (missing(policy), error(libc::ENOSYS)),
         (ignored(policy), error(0)),
         (refused(policy), error(libc::EACCES)),
+        (unsupported(policy), error(libc::EOPNOTSUPP)),
         (if policy.gate { gated(policy) } else { Calls::default() }, libc::SECCOMP_RET_USER_NOTIF),
     ];
     for (calls, verdict) in parts.into_iter().filter(|(calls, _)| !calls.0.is_empty()) {

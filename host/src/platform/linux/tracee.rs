@@ -155,6 +155,16 @@ impl Tracee {
         self.still_waiting(bytes)
     }
 
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let local =
+            libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        self.still_waiting(())?;
+        // SAFETY: the kernel only reads the local buffer, and checks the remote address.
+        let done = unsafe { libc::process_vm_writev(self.thread as i32, &local, 1, &remote, 1, 0) };
+        if checked(done as i64)? == bytes.len() as i64 { Ok(()) } else { Err(Errno::FAULT) }
+    }
+
     pub fn string(&self, address: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         while bytes.len() < libc::PATH_MAX as usize {
@@ -201,10 +211,21 @@ impl Tracee {
         self.answer(Err(Errno::from_raw_os_error(ERESTARTSYS)));
     }
 
+    pub fn is_only_thread(&self) -> bool {
+        // Like any folder, this one has two links, and one more for each folder in it.
+        let threads = rustix::fs::stat(format!("/proc/{}/task", self.thread));
+        threads.is_ok_and(|threads| threads.st_nlink == 3)
+    }
+
     /// The very socket or file, not a new opening of it.
     pub fn duplicate(&self, descriptor: i32) -> Result<OwnedFd> {
-        let process = self.status("Tgid")?.parse().ok().and_then(Pid::from_raw);
-        let handle = rustix::process::pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        let open = |id: Option<i32>| {
+            let id = id.and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
+            rustix::process::pidfd_open(id, PidfdFlags::empty())
+        };
+        // Only a process's first thread has its id.
+        let handle =
+            open(Some(self.thread as i32)).or_else(|_| open(self.status("Tgid")?.parse().ok()))?;
         rustix::process::pidfd_getfd(
             self.still_waiting(handle)?,
             descriptor,

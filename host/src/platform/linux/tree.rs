@@ -32,11 +32,25 @@ fn status(process: u32) -> Option<Status> {
     })
 }
 
+/// Its parent first.
+pub fn ancestors(process: u32) -> impl Iterator<Item = u32> {
+    let parent = |process: &u32| status(*process).map(|status| status.parent);
+    std::iter::successors(parent(&process), parent).take(4096)
+}
+
 /// Takes a thread's id too.
 pub fn is_descendant(process: u32) -> bool {
-    let parent = |process: &u32| status(*process).map(|status| status.parent);
-    let mut ancestors = std::iter::successors(parent(&process), parent).take(4096);
-    ancestors.any(|ancestor| ancestor == std::process::id())
+    ancestors(process).any(|ancestor| ancestor == std::process::id())
+}
+
+/// Their inodes, the newest first.
+pub fn open_sockets(process: u32) -> impl Iterator<Item = u64> {
+    let listed = fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
+    let links: Vec<_> = listed.map(|entry| entry.path()).collect();
+    links.into_iter().rev().filter_map(|link| {
+        let target = link.read_link().ok()?;
+        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    })
 }
 
 pub fn descendants() -> Vec<(u32, Status)> {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 const INHERITED: &str = "LANG LANGUAGE TZ USER LOGNAME EMAIL NO_PROXY no_proxy HUSKY \
     RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL PYENV_VERSION RBENV_VERSION \
     GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL";
-const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+pub const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
 const FIXED: &[(&str, &str)] = &[
     // Nobody is there to close a pager or an editor, or to answer a prompt.
@@ -35,7 +35,7 @@ const FIXED: &[(&str, &str)] = &[
     ("TAR_OPTIONS", "--no-same-owner"),
 ];
 
-fn server_variables() -> impl Iterator<Item = (String, String)> {
+pub fn server_variables() -> impl Iterator<Item = (String, String)> {
     let all = std::env::vars_os();
     all.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }

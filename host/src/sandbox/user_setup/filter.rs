@@ -40,15 +40,19 @@ pub struct Filter<'a> {
     pub is_harmless: bool,
     /// For a tool that will read the original too, and would join each list to its copy.
     pub omits_lists: bool,
+    /// Every key so far with its value, credentials included. They are for the server's own use.
+    pub seen: Vec<(String, String)>,
 }
 
 impl<'a> Filter<'a> {
     pub fn new(keys: &'a Keys, home: &'a Path, base: &'a Path) -> Self {
-        Self { keys, home, base, paths: Vec::new(), is_harmless: true, omits_lists: false }
+        let (paths, seen) = (Vec::new(), Vec::new());
+        Self { keys, home, base, paths, is_harmless: true, omits_lists: false, seen }
     }
 
     /// The value that commands get, if any.
     pub fn setting(&mut self, key: &str, value: &str) -> Option<String> {
+        self.seen.push((key.to_owned(), value.to_owned()));
         let name = key.rsplit('.').next().unwrap_or(key);
         let is = |patterns| matches(patterns, key);
         if is(self.keys.withheld) || has_random_word(key) || without_credentials(key) != key {

@@ -181,6 +181,13 @@ pub const IN_HOME: &[SettingsFile] = &[
     file(".tool-versions", Whole, &Keys::NONE),
 ];
 
+/// Commands get no copy of these.
+pub const WITH_LOGINS: &[SettingsFile] = &[
+    file(".cargo/credentials", Toml, &CARGO),
+    file(".cargo/credentials.toml", Toml, &CARGO),
+    file(".config/pypoetry/auth.toml", Toml, &POETRY),
+];
+
 /// Tools find these only by looking in the project and in each folder above it.
 pub fn above() -> impl Iterator<Item = SettingsFile> {
     let whole = WHOLE_ABOVE.split_whitespace().map(|name| file(name, Whole, &Keys::NONE));

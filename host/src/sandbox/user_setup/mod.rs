@@ -11,13 +11,17 @@ mod private_home;
 mod python;
 mod real_home;
 mod secrets;
+mod services;
 mod settings;
+mod stand_ins;
 mod toolchains;
+mod trust;
 
 pub use agents::add_sockets;
 pub use environment::{Inherit, inherited_environment};
 
 use super::draft::Draft;
+use crate::network::{Services, needs_authority};
 use anyhow::Result;
 use private_home::PrivateHome;
 use std::path::Path;
@@ -47,4 +51,22 @@ pub fn apply(draft: &mut Draft, private_home: &Path) -> Result<()> {
     python::share_installations(draft, &home);
     pnpm::keep_store_apart(draft, &home);
     Ok(())
+}
+
+pub fn find_services(draft: &mut Draft) -> Services {
+    services::find(draft).services()
+}
+
+/// Gives commands the stand-ins for the user's credentials, and returns where the real ones go.
+pub fn prepare_network(draft: &mut Draft) -> Result<Services> {
+    let found = services::find(draft);
+    let services = found.services();
+    stand_ins::set_variables(draft, &found);
+    if draft.grants.is_shell() {
+        stand_ins::give_to_git(draft)?;
+    }
+    if needs_authority(draft.grants, &services) {
+        trust::add_authority(draft, &found, &services)?;
+    }
+    Ok(services)
 }

@@ -14,7 +14,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Anyone can put a file in a folder such as /tmp, so those do not count.
-fn folders_above_project(draft: &Draft) -> Vec<PathBuf> {
+pub fn folders_above_project(draft: &Draft) -> Vec<PathBuf> {
     let project = draft.grants.project.iter();
     let is_shared = |folder: &Path| folder.metadata().is_ok_and(|found| found.mode() & 0o002 != 0);
     let above = project.flat_map(|project| project.root.ancestors().skip(1));
@@ -89,7 +89,7 @@ fn sets_proxy_login(file: &UserFile) -> bool {
 }
 
 /// npm looks beside the `node` that runs it. Debian's looks in /etc.
-fn global_npmrc_files(draft: &Draft) -> Vec<PathBuf> {
+pub fn global_npmrc_files(draft: &Draft) -> Vec<PathBuf> {
     let node = find_program("node", draft.grants).ok().and_then(|node| node.canonicalize().ok());
     let prefix = node.as_ref().and_then(|node| node.ancestors().nth(2));
     prefix.into_iter().chain([Path::new("/")]).map(|prefix| prefix.join("etc/npmrc")).collect()

@@ -7,18 +7,19 @@ mod entries;
 mod hard_links;
 mod lookup;
 mod metadata;
+mod network;
 mod open;
 mod other_writers;
 mod processes;
 mod recording;
 mod rules;
 mod shared_devices;
-mod sockets;
 mod staging;
 mod system_v;
 mod umask;
 
 pub use metadata::SYS_FCHMODAT2;
+pub use network::can_take_sockets;
 pub use system_v::CALLS as SYSTEM_V_CALLS;
 
 use super::namespaces::View;
@@ -48,6 +49,7 @@ pub struct Gate {
     recording: RefCell<recording::Recording>,
     shared_devices: shared_devices::Made,
     system_v: system_v::Made,
+    pub network: network::Network,
 }
 
 /// What the gate needs from outside the namespaces.
@@ -85,6 +87,7 @@ impl Gate {
             staged: Default::default(),
             shared_devices: Default::default(),
             system_v: Default::default(),
+            network: Default::default(),
         })
     }
 
@@ -107,11 +110,11 @@ impl Gate {
         if let Some(request) = metadata::Request::decode(tracee) {
             return self.change_metadata(tracee, request).map(|()| Answer::DONE);
         }
+        if let Some(answer) = self.use_socket(tracee) {
+            return answer;
+        }
         match tracee.call {
             libc::SYS_umask => Ok(self.umasks.note_change()),
-            libc::SYS_socket => Err(self.refuse(Refusal::Network)),
-            libc::SYS_bind => self.bind(tracee),
-            libc::SYS_connect => self.connect(tracee),
             call if system_v::CALLS.contains(&call) => self.system_v.decide(tracee),
             _ => self.reach_process(tracee),
         }
@@ -155,6 +158,7 @@ impl Gate {
         self.recording().finish();
         self.staged = Default::default();
         self.umasks.reset();
+        self.network.reset();
         self.hard_links = Default::default();
         self.shared_devices = Default::default();
         self.empty_private_memory();

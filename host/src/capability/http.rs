@@ -1,12 +1,10 @@
 //! `wasi:http` under `hosts`. The host never follows a redirect, so each hop is checked here.
 
-mod clients;
-
-pub use clients::Clients;
-
 use super::Context;
 use crate::denial::Denial;
-use crate::rules::HostRefusal;
+use crate::network::{Access, Encoding, Proxy, RouteError, Services};
+use crate::rules::HostRule;
+use crate::sandbox::Sandbox;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::header::{HOST, HeaderValue};
@@ -22,7 +20,9 @@ const MOST_HOSTS_RECORDED: usize = 20;
 #[derive(Clone)]
 pub struct HttpCapability {
     context: Arc<Context>,
-    clients: Arc<Clients>,
+    /// For a plugin that needs nothing of the user's settings.
+    services: Arc<Services>,
+    sandbox: Arc<Sandbox>,
     /// The bytes of all request bodies so far.
     sent: Arc<AtomicUsize>,
 }
@@ -53,8 +53,8 @@ impl WasiHttpHooks for HttpCapability {
 }
 
 impl HttpCapability {
-    pub fn new(context: Arc<Context>, clients: Arc<Clients>) -> Self {
-        Self { context, clients, sent: Arc::default() }
+    pub fn new(context: Arc<Context>, services: Arc<Services>, sandbox: Arc<Sandbox>) -> Self {
+        Self { context, services, sandbox, sent: Arc::default() }
     }
 
     async fn send(
@@ -71,8 +71,13 @@ impl HttpCapability {
             return Err(Error::HttpRequestUriInvalid);
         };
         self.record(format!("{host}:{port}"));
-        let grants = self.context.grants();
-        let reach = grants.check_host(&host, port).map_err(|denial| self.refuse(&denial))?;
+        let failed = |error| failure(format!("{error:#}"));
+        let access = self.access().await;
+        let route = match access.route(&host, port, Proxy::for_url(&url).map_err(failed)?).await {
+            Ok(route) => route,
+            Err(RouteError::Denied(denial)) => return Err(self.refuse(&denial)),
+            Err(other) => return Err(failure(other.to_string())),
+        };
         // A tunnel would carry bytes that nothing here has seen.
         if parts.method == http::Method::CONNECT {
             return Err(Error::HttpRequestMethodInvalid);
@@ -83,17 +88,23 @@ impl HttpCapability {
         let limits = &self.context.limits;
         let body = self.collect(body).await?;
         let client =
-            self.clients.get(&url, reach).await.map_err(|error| failure(format!("{error:#}")))?;
+            access.services.clients.get(&route, Encoding::Decompressed).await.map_err(failed)?;
         let mut request = client.request(parts.method, url).headers(parts.headers);
         if !body.is_empty() {
             request = request.body(body);
         }
-        let response =
-            request.send().await.map_err(|error| match clients::is_private_address(&error) {
-                true => self.refuse(&grants.refuse_host(&host, port, HostRefusal::Private)),
-                false => explain(error),
-            })?;
+        let response = request.send().await.map_err(explain)?;
         Ok(bounded(response, limits.fetch_body))
+    }
+
+    async fn access(&self) -> Access {
+        let grants = self.context.files.grants.clone();
+        let services = if grants.hosts.contains(&HostRule::registries()) {
+            self.sandbox.services().await
+        } else {
+            self.services.clone()
+        };
+        Access::of_plugin(grants, services, &self.context.call.client.caller.id)
     }
 
     /// The host holds a request's body, so all those of a call count against the plugin's memory.

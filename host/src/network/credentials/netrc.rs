@@ -1,0 +1,19 @@
+//! `~/.netrc`, where pip, Go and git all look for a login.
+
+/// The user and password for a machine. The `default` entry is for any host, so it is never used.
+pub fn netrc_login(text: &str, machine: &str) -> Option<(String, String)> {
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let mut words = lines.flat_map(str::split_whitespace).map(|word| word.trim_matches('"'));
+    let (mut is_wanted, mut user, mut password) = (false, "", None);
+    while let Some(word) = words.next() {
+        match word {
+            "machine" | "default" if is_wanted => break,
+            "machine" => is_wanted = words.next()?.eq_ignore_ascii_case(machine),
+            "login" if is_wanted => user = words.next()?,
+            "password" if is_wanted => password = words.next(),
+            "login" | "password" | "account" => drop(words.next()),
+            _ => {}
+        }
+    }
+    Some((user.to_owned(), password?.to_owned()))
+}

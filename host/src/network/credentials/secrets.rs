@@ -1,0 +1,119 @@
+//! `secrets`: getting a value, and swapping it for its stand-in in a request's headers.
+
+use super::super::user_program;
+use super::{Cache, Mask, Outgoing};
+use crate::config::SecretSource;
+use crate::denial::{Denial, Reason};
+use crate::environment::variable;
+use crate::grants::Grants;
+use crate::paths;
+use crate::rules::decide_host;
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
+use std::path::Path;
+use std::sync::LazyLock;
+
+const MOST_BYTES: u64 = 64 << 10;
+
+pub static VALUES: LazyLock<Cache<Vec<String>, String>> = LazyLock::new(Cache::default);
+
+/// It is the same in every run, so a program may save it. The digest keeps one from being the start
+/// of another.
+pub fn stand_in(name: &str) -> String {
+    format!("stand_in_for_{name}_{:.16}", blake3::hash(name.as_bytes()).to_hex().as_str())
+}
+
+pub async fn secret_value(
+    name: &str,
+    source: &SecretSource,
+    grants: &Grants,
+) -> Result<String, Denial> {
+    let text = match source {
+        SecretSource::Variable(from) => variable(from).ok_or_else(|| format!("{from} is not set")),
+        SecretSource::File(path) => read_file(path).map_err(|error| format!("{error:#}")),
+        SecretSource::Command(words) => VALUES.get(words.clone(), run(words, grants)).await,
+    };
+    let value = text.and_then(|text| match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err("it is empty".to_owned()),
+        value if value.contains(char::is_control) => Err("it is more than one line".to_owned()),
+        value => Ok(value.to_owned()),
+    });
+    value.map_err(|why| Reason::SecretFailed { name: name.to_owned(), why }.into())
+}
+
+fn read_file(path: &Path) -> Result<String> {
+    let failed = || format!("cannot read {}", path.display());
+    let found = path.metadata().with_context(failed)?;
+    if !found.is_file() || found.len() > MOST_BYTES {
+        bail!("{} is not a file of at most {MOST_BYTES} bytes", path.display());
+    }
+    std::fs::read_to_string(path).with_context(failed)
+}
+
+async fn run(words: &[String], grants: &Grants) -> Result<String> {
+    let in_home = |word: &String| match word.starts_with("~/") {
+        true => paths::expand(word.as_ref(), &grants.home, &grants.home),
+        false => word.into(),
+    };
+    let words: Vec<_> = words.iter().map(in_home).collect();
+    user_program::output(user_program::command(&words, &grants.tool_writable)?, "").await
+}
+
+/// A header's text, or the user and password inside it.
+enum Readable {
+    Plain(String),
+    Basic(String),
+}
+
+impl Readable {
+    fn of(value: &HeaderValue) -> Option<Self> {
+        let text = value.to_str().ok()?;
+        let encoded =
+            text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
+        let login = encoded.and_then(|(_, encoded)| BASE64_STANDARD.decode(encoded.trim()).ok());
+        let login = login.and_then(|login| String::from_utf8(login).ok());
+        Some(login.map_or_else(|| Self::Plain(text.to_owned()), Self::Basic))
+    }
+
+    fn holds(&self, stand_in: &str) -> bool {
+        let (Self::Plain(text) | Self::Basic(text)) = self;
+        text.contains(stand_in)
+    }
+
+    fn with(&self, stand_in: &str, value: &str) -> String {
+        match self {
+            Self::Plain(text) => text.replace(stand_in, value),
+            Self::Basic(login) => {
+                format!("Basic {}", BASE64_STANDARD.encode(login.replace(stand_in, value)))
+            }
+        }
+    }
+}
+
+pub fn holds(header: &HeaderValue, stand_in: &str) -> bool {
+    Readable::of(header).is_some_and(|text| text.holds(stand_in))
+}
+
+pub async fn swap(request: &mut Outgoing<'_>, grants: &Grants) -> Result<(), Denial> {
+    for (name, secret) in &grants.secrets {
+        let stand_in = stand_in(name);
+        if decide_host(&secret.hosts, &request.route.host, request.route.port).is_err()
+            || !request.headers.values().any(|header| holds(header, &stand_in))
+        {
+            continue;
+        }
+        request.secure().await?;
+        let value = secret_value(name, &secret.source, grants).await?;
+        Mask::remember(&request.route.host, &value);
+        for header in request.headers.values_mut() {
+            let Some(text) = Readable::of(header).filter(|text| text.holds(&stand_in)) else {
+                continue;
+            };
+            if let Ok(swapped) = HeaderValue::try_from(text.with(&stand_in, &value)) {
+                *header = swapped;
+            }
+        }
+    }
+    Ok(())
+}

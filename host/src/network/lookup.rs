@@ -1,0 +1,98 @@
+//! Looking names up with the user's resolver, and remembering which name an address came from.
+
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use tokio::task::JoinSet;
+
+const FRESH_FOR: Duration = Duration::from_secs(5);
+/// A search through many names repeats none of them more often, and waits no longer than this.
+const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(60);
+const SEARCH_LIMIT: Duration = Duration::from_secs(3);
+const MOST_NAMES: usize = 4096;
+const MOST_ADDRESSES: usize = 64;
+
+struct Known {
+    asked: Instant,
+    current: Vec<IpAddr>,
+    /// The latest first. A program may keep an address for longer than the name does.
+    ever: Vec<IpAddr>,
+}
+
+static NAMES: LazyLock<Mutex<HashMap<String, Known>>> = LazyLock::new(Mutex::default);
+
+/// RFC 6761 keeps these from ever reaching a resolver.
+pub fn is_loopback_name(name: &str) -> bool {
+    name == "localhost" || name.ends_with(".localhost")
+}
+
+pub async fn lookup(name: &str) -> io::Result<Vec<IpAddr>> {
+    if is_loopback_name(name) {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+    }
+    if let Some(known) = NAMES.lock().get(name)
+        && known.asked.elapsed() < FRESH_FOR
+        && !known.current.is_empty()
+    {
+        return Ok(known.current.clone());
+    }
+    let found = tokio::net::lookup_host((name, 0)).await;
+    let found = found.map(|found| found.map(|one| one.ip().to_canonical()).collect::<Vec<_>>());
+    remember(name, found.as_deref().unwrap_or_default());
+    found
+}
+
+fn remember(name: &str, current: &[IpAddr]) {
+    let mut names = NAMES.lock();
+    let earlier = names.remove(name).map(|known| known.ever).unwrap_or_default();
+    if names.len() >= MOST_NAMES {
+        let oldest =
+            names.iter().min_by_key(|(_, known)| known.asked).map(|(name, _)| name.clone());
+        names.remove(&oldest.unwrap_or_default());
+    }
+    let earlier = earlier.into_iter().filter(|address| !current.contains(address));
+    let ever = current.iter().copied().chain(earlier).take(MOST_ADDRESSES).collect();
+    names.insert(name.to_owned(), Known { asked: Instant::now(), current: current.to_vec(), ever });
+}
+
+/// Those that have led to the address, and those that /etc/hosts gives it.
+pub fn known_names_of(address: IpAddr) -> Vec<String> {
+    let all = NAMES.lock();
+    let having = all.iter().filter(|(_, known)| known.ever.contains(&address));
+    let mut names: Vec<_> = having.map(|(name, _)| name.clone()).collect();
+    drop(all);
+    for line in std::fs::read_to_string("/etc/hosts").unwrap_or_default().lines() {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        if words.next().and_then(|first| first.parse().ok()) == Some(address) {
+            names.extend(words.map(str::to_ascii_lowercase));
+        }
+    }
+    names
+}
+
+/// The first of these names that turns out to have the address.
+pub async fn search(address: IpAddr, names: Vec<String>) -> Option<String> {
+    let mut lookups = JoinSet::new();
+    for name in names {
+        let recent = NAMES.lock().get(&name).and_then(|known| {
+            (known.asked.elapsed() < SEARCH_AGAIN_AFTER).then(|| known.ever.contains(&address))
+        });
+        match recent {
+            Some(true) => return Some(name),
+            Some(false) => {}
+            None => drop(lookups.spawn(async move { (lookup(&name).await, name) })),
+        }
+    }
+    let first_match = async {
+        while let Some(Ok((found, name))) = lookups.join_next().await {
+            if found.is_ok_and(|found| found.contains(&address)) {
+                return Some(name);
+            }
+        }
+        None
+    };
+    tokio::time::timeout(SEARCH_LIMIT, first_match).await.ok().flatten()
+}
