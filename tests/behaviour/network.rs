@@ -349,7 +349,7 @@ fn the_users_proxy_gets_its_login_and_the_hosts_still_bind() {
             && requests[1].starts_with("CONNECT listed.example:443")
     );
     assert!(requests.iter().all(|request| request.contains("Basic bWU6cHJveHkgcEBzc3dvcmQ=")));
-    for url in ["other.example", "https://other.example", "127.0.0.1:1"] {
+    for url in ["other.example", "https://other.example", "ftp.example:21"] {
         has(client.shell(&format!("curl -fs {url}")).err(), "is not among the hosts of [shell]");
     }
     assert_eq!(proxy.requests().len(), 2);

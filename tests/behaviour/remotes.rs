@@ -67,8 +67,11 @@ fn a_push_that_loses_commits_or_refs_needs_force_remotes() {
         let before = refs();
         client.shell("git commit -q --amend --allow-empty -m amended").ok();
         // The last two make the sandbox's own git believe that nothing is lost.
-        let forged = "new=$(git rev-parse HEAD); git replace --graft $new origin/main; other=$(git rev-parse refs/replace/$new)
-            git replace -d $new; cp -f .git/objects/${other:0:2}/${other:2} .git/objects/${new:0:2}/${new:2}; git push origin main";
+        let forged = "new=$(git rev-parse HEAD); old=$(git rev-parse origin/main); git replace --graft $new origin/main; other=$(git rev-parse refs/replace/$new)
+            git replace -d $new; cp -f .git/objects/${other:0:2}/${other:2} .git/objects/${new:0:2}/${new:2}
+            list=\"$old $new refs/heads/main\"; url=$(git remote get-url origin); path=${url#*:}
+            [[ $url = /* ]] && connect=\"$(git --exec-path)/git-receive-pack $path\" || connect=\"$(git config core.sshCommand) example.com \\\"git-receive-pack '$path'\\\"\"
+            printf '%04x%s0000' $((${#list} + 4)) \"$list\" | sh -c \"$connect\"";
         let mut refused = String::new();
         for (push, harm) in [
             ("git push -f origin main", "would lose commits of refs/heads/main"),

@@ -101,7 +101,7 @@ fn without_tls_the_value_goes_to_the_users_server_on_loopback_and_never_to_a_com
     client.shell(&format!("curl -s -H \"X-Key: $TOKEN\" {}", mock.url)).ok();
     has(last(&mock), VALUE);
     let steal = format!(
-        r#"use IO::Socket::INET; $s = IO::Socket::INET->new(Listen => 1, LocalAddr => "{free}") or die $!;
+        r#"use IO::Socket::INET; $s = IO::Socket::INET->new(Listen => 1, ReuseAddr => 1, LocalAddr => "{free}") or die $!;
         fork or exec "curl", "-s", "-H", "X-Key: $ENV{{TOKEN}}", "{free}"; $c = $s->accept; print while ($_ = <$c>) =~ /\S/"#
     );
     world.write("steal.pl", steal);

@@ -3,7 +3,18 @@
 import argparse
 import re
 
-PARTS = ["peers", "start", "http", "bounds", "sandbox", "scale", "servers", "documents", "soak"]
+PARTS = [
+    "peers",
+    "start",
+    "http",
+    "bounds",
+    "sandbox",
+    "network",
+    "scale",
+    "servers",
+    "documents",
+    "soak",
+]
 
 parser = argparse.ArgumentParser(prog="tests/bench/run")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
@@ -13,6 +24,7 @@ parser.add_argument(
     default="",
     help="only what matches. peers, sandbox, documents: a row's name. start: first, plugins. http: "
     "throughput, fairness, auth, sessions. bounds: waits, searches, unread, requests. "
+    "network: installs, connections, bulk. "
     "scale: tools (or one transport), keys, body. servers: calls, idle",
 )
 parser.add_argument("--quick", action="store_true", help="few samples: shows only that it works")

@@ -55,6 +55,7 @@ def run():
 def in_sandbox(client, command):
     reply = client.call("executeShell", {"command": command, "timeout": 300})
     expect("exit code: 0" in reply, reply)
+    return reply
 
 
 def prepared(outside, before, runner, command):

@@ -1,7 +1,7 @@
 //! What a hosted server gets beside its table: folders of its own, and the files of its program.
 
 use super::{Access, Granter, Grants};
-use crate::config::Source;
+use crate::config::{SandboxMode, Source};
 use crate::rules::HostRule;
 use std::path::PathBuf;
 
@@ -28,11 +28,14 @@ impl Granter<'_> {
 impl Grants {
     /// For fetching this server's package into `home`: none of its files, variables or secrets.
     pub fn for_installing(&self, home: PathBuf) -> Self {
+        // The basic sandbox cannot hold it to a list.
+        let is_basic = self.commands.sandbox == SandboxMode::Basic;
+        let hosts = if is_basic { HostRule::every_public() } else { HostRule::registries() };
         Self {
             grantee: self.grantee.clone(),
             own_folders: vec![home],
             network: true,
-            hosts: vec![HostRule::registries()],
+            hosts: vec![hosts],
             commands: self.commands,
             home: self.home.clone(),
             own: self.own.clone(),

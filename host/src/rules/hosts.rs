@@ -103,6 +103,10 @@ impl HostRule {
         Self { pattern: Pattern::Named(canonical_host(host)), port: Some(port) }
     }
 
+    pub fn every_public() -> Self {
+        Self { pattern: Pattern::EveryPublic, port: None }
+    }
+
     pub fn registries() -> Self {
         Self { pattern: Pattern::Registries, port: None }
     }
