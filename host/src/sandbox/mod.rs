@@ -8,7 +8,6 @@ mod explain;
 mod known_versions;
 mod limits;
 mod plan;
-mod remote_hints;
 mod scratch;
 mod server_temp;
 mod steps;
