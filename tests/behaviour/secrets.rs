@@ -304,3 +304,27 @@ fn a_refused_publish_says_why_it_had_no_login() {
         "only for downloads",
     );
 }
+
+#[test]
+fn a_self_signed_certificate_counts_if_the_user_trusts_it_and_it_is_current_and_for_that_host() {
+    for (name, last_year, is_sent) in
+        [("127.0.0.1", 4000, true), ("127.0.0.2", 4000, false), ("127.0.0.1", 2001, false)]
+    {
+        let mut params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let key = rcgen::KeyPair::generate().unwrap();
+        let certificate = params.self_signed(&key).unwrap().pem();
+        let mut world = World::new();
+        world.write("../out/own.pem", &certificate);
+        let certificates =
+            Certificates { authority: String::new(), certificate, key: key.serialize_pem() };
+        let mock = Mock::with_tls(&certificates, shows_the_value);
+        world.write(
+            "../home/.npmrc",
+            format!("cafile=~/../out/own.pem\n//{}/:_authToken={VALUE}", mock.address),
+        );
+        world.client().shell(&format!("curl -s {}", mock.url)).ok();
+        assert_eq!(mock.requests().concat().contains(VALUE), is_sent, "{name} until {last_year}");
+    }
+}

@@ -1,7 +1,7 @@
 //! Where one caller may connect with one family's grants. Plugins and commands both ask here.
 
 use super::listeners::{Listener, tcp_listener};
-use super::lookup::{self, is_loopback_name, known_names_of, lookup};
+use super::lookup::{self, is_loopback_name, known_names_of, lookup, lookup_briefly};
 use super::{Proxy, Services};
 use crate::config::SHELL;
 use crate::denial::{Denial, Reason};
@@ -12,11 +12,7 @@ use crate::rules::{
 };
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 use url::{Host, Url};
-
-/// Behind a proxy, the machine's own resolver often cannot answer.
-const LOOKUP_LIMIT_WITH_PROXY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Access {
@@ -140,13 +136,10 @@ impl Access {
             }
             Host::Domain(name) if route.proxy.is_none() => lookup(name).await?,
             Host::Domain(_) if decision == Ok(Reach::Any) => return Ok(route),
-            Host::Domain(name) => {
-                match tokio::time::timeout(LOOKUP_LIMIT_WITH_PROXY, lookup(name)).await {
-                    Ok(Ok(found)) => found,
-                    _ if decision.is_ok() => return Ok(route),
-                    _ => Vec::new(),
-                }
-            }
+            Host::Domain(name) => match lookup_briefly(name).await {
+                None if decision.is_ok() => return Ok(route),
+                found => found.unwrap_or_default(),
+            },
             address => address_of(address).into_iter().collect(),
         };
         let (allowed, others): (Vec<_>, _) = found.into_iter().partition(|address| {

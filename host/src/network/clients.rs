@@ -1,6 +1,7 @@
 //! The HTTP clients. Each serves one route, so the address that was checked is the one that is dialled.
 
 use super::access::Route;
+use super::tls::{client_config, read_roots};
 use crate::blocking::blocking;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -12,9 +13,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
+use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 const MOST_CLIENTS: usize = 32;
 
@@ -42,16 +42,6 @@ impl Resolve for Checked {
     }
 }
 
-fn read_roots(files: &[PathBuf]) -> Vec<CertificateDer<'static>> {
-    let mut roots = rustls_native_certs::load_native_certs().certs;
-    for file in files {
-        roots.extend(CertificateDer::pem_file_iter(file).into_iter().flatten().flatten());
-    }
-    roots.sort_by(|one, other| one.cmp(other));
-    roots.dedup();
-    roots
-}
-
 impl Clients {
     pub fn trusting(certificate_files: Vec<PathBuf>) -> Self {
         Self { certificate_files, ..Self::default() }
@@ -63,13 +53,9 @@ impl Clients {
 
     pub(super) async fn tls(&self) -> Result<&Arc<ClientConfig>> {
         let make = async || {
-            let (files, mut roots) = (self.certificate_files.clone(), RootCertStore::empty());
-            roots.add_parsable_certificates(blocking(move || read_roots(&files)).await);
-            let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-            let builder =
-                ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-            let builder = builder.context("cannot set up TLS")?;
-            Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+            let files = self.certificate_files.clone();
+            let config = blocking(move || client_config(read_roots(&files))).await;
+            config.map(Arc::new).context("cannot set up TLS")
         };
         self.tls.get_or_try_init(make).await
     }

@@ -12,6 +12,7 @@ const FRESH_FOR: Duration = Duration::from_secs(5);
 /// A search through many names repeats none of them more often, and waits no longer than this.
 const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(60);
 const SEARCH_LIMIT: Duration = Duration::from_secs(3);
+const BRIEF_LIMIT: Duration = Duration::from_secs(1);
 const MOST_NAMES: usize = 4096;
 const MOST_ADDRESSES: usize = 64;
 
@@ -43,6 +44,18 @@ pub async fn lookup(name: &str) -> io::Result<Vec<IpAddr>> {
     let found = found.map(|found| found.map(|one| one.ip().to_canonical()).collect::<Vec<_>>());
     remember(name, found.as_deref().unwrap_or_default());
     found
+}
+
+/// For a name that a proxy will look up. The machine's own resolver then often cannot, and may hang, so
+/// a failure is not tried again soon.
+pub async fn lookup_briefly(name: &str) -> Option<Vec<IpAddr>> {
+    let has_failed =
+        |known: &Known| known.current.is_empty() && known.asked.elapsed() < SEARCH_AGAIN_AFTER;
+    if NAMES.lock().get(name).is_some_and(has_failed) {
+        return None;
+    }
+    let found = tokio::time::timeout(BRIEF_LIMIT, lookup(name)).await;
+    found.inspect_err(|_| remember(name, &[])).ok()?.ok()
 }
 
 fn remember(name: &str, current: &[IpAddr]) {

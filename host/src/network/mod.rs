@@ -15,6 +15,7 @@ mod relay;
 mod remotes;
 mod resolver;
 mod services;
+mod tls;
 mod user_program;
 mod verdict;
 

@@ -52,12 +52,15 @@ impl Exchange {
         url.query().is_none_or(is_gits).then_some(Self { named, ending })
     }
 
-    /// The URL under the config's spelling of the repository, since `app` need not be `app.git`.
+    /// A server that has both `app` and `app.git` gives the first for the short name, so a repository
+    /// that is named in full is asked for in full.
     pub fn url(&self, asked: &Url) -> Url {
         let mut url = asked.clone();
-        // LFS adds `.git` by itself.
-        if let (Remote::Http(named), false) = (&self.named.remote, self.ending.contains("/lfs/")) {
-            url.set_path(&format!("{}{}", named.path().trim_end_matches('/'), self.ending));
+        if let Remote::Http(named) = &self.named.remote
+            && let path = named.path().trim_end_matches('/')
+            && path.ends_with(".git")
+        {
+            url.set_path(&format!("{path}{}", self.ending));
         }
         url
     }

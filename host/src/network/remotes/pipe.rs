@@ -177,9 +177,7 @@ async fn users_ssh(grants: &Grants) -> String {
         let words = ["git", "config", "--show-scope", "--null", "--get-all", "core.sshCommand"];
         let mut git = user_program::command(&words, &grants.tool_writable).ok()?;
         // The user's config may include other files for this project. Reading it runs nothing.
-        if let Some(project) = grants.project.as_ref().filter(|project| project.root.is_dir()) {
-            git.current_dir(&project.root);
-        }
+        git.envs(grants.project.as_ref().map(|project| ("GIT_DIR", project.root.join(".git"))));
         let listed = user_program::output(git, "").await.ok()?;
         let fields: Vec<_> = listed.split_terminator('\0').collect();
         let is_users = |pair: &&[&str; 2]| ["system", "global", "command"].contains(&pair[0]);

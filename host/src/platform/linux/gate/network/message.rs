@@ -6,7 +6,8 @@ use rustix::io::{Errno, Result};
 use zerocopy::{FromBytes as _, IntoBytes as _};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-const MOST_CONTROL_BYTES: u64 = 128 << 10;
+/// Room for several times the 253 descriptors that one message can pass.
+const MOST_CONTROL_BYTES: u64 = 4 << 10;
 
 /// `msghdr`.
 #[derive(Default, FromBytes, Immutable, IntoBytes)]
@@ -115,12 +116,21 @@ impl Control {
     }
 }
 
-/// The buffers' contents, up to `limit` bytes.
-pub fn gather(tracee: &Tracee, buffers: &[Buffer], limit: usize) -> Result<Vec<u8>> {
+/// Up to `limit` bytes of the buffers' contents, after the first `skip`.
+pub fn gather(
+    tracee: &Tracee,
+    buffers: &[Buffer],
+    mut skip: usize,
+    limit: usize,
+) -> Result<Vec<u8>> {
     let mut data = Vec::new();
     for buffer in buffers {
-        let length = (buffer.length as usize).min(limit - data.len());
-        data.extend(tracee.bytes(buffer.start, length)?);
+        let skipped = skip.min(buffer.length as usize);
+        let length = (buffer.length as usize - skipped).min(limit - data.len());
+        if length > 0 {
+            data.extend(tracee.bytes(buffer.start.wrapping_add(skipped as u64), length)?);
+        }
+        skip -= skipped;
     }
     Ok(data)
 }

@@ -13,17 +13,24 @@ use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use rustix::net::sockopt::Timeout;
 
-/// A stream takes the rest with the program's next call, and no datagram is this large.
-const MOST_BYTES: usize = 16 << 20;
-/// A stream that may not block takes little at a time, so more would be copied in vain.
-const MOST_BYTES_WITHOUT_BLOCKING: usize = 256 << 10;
-const MOST_MESSAGES: u64 = 64;
+/// The kernel's own limit on a socket's buffer is seldom higher.
+const MOST_DATAGRAM_BYTES: usize = 8 << 20;
+/// A stream's bytes are copied this many at a time.
+const PIECE_BYTES: usize = 256 << 10;
+const MOST_MESSAGES: u64 = 16;
 /// `mmsghdr` is a header, then the count of the bytes that were sent.
 const BATCH_ENTRY_BYTES: u64 = size_of::<libc::mmsghdr>() as u64;
 
+/// Its bytes stay in the command until they are sent, since it does not matter if they change.
 struct Message {
-    data: Vec<u8>,
+    buffers: Vec<Buffer>,
     control: Control,
+}
+
+impl Message {
+    fn length(&self) -> usize {
+        self.buffers.iter().fold(0, |sum, buffer| sum.saturating_add(buffer.length as usize))
+    }
 }
 
 /// What one call sends to one address.
@@ -33,6 +40,7 @@ pub struct Sending {
     messages: Vec<Message>,
     flags: i32,
     may_block: bool,
+    is_stream: bool,
     /// Of the first message.
     bytes_sent: usize,
 }
@@ -70,12 +78,11 @@ impl Sending {
         let [_, pointer, third, fourth, fifth, sixth] = tracee.arguments;
         let flags = if tracee.call == libc::SYS_sendmsg { third } else { fourth } as i32;
         let (may_block, is_stream) = (waiting::may_block(socket, flags)?, is_stream(socket));
-        let limit = if is_stream && !may_block { MOST_BYTES_WITHOUT_BLOCKING } else { MOST_BYTES };
         let (mut address, mut messages) = (Address::default(), Vec::new());
         if tracee.call == libc::SYS_sendto {
             address = Address::read(tracee, fifth, sixth as u32)?;
-            let data = gather(tracee, &[Buffer { start: pointer, length: third }], limit)?;
-            messages.push(Message { data, control: Control::default() });
+            let buffers = vec![Buffer { start: pointer, length: third }];
+            messages.push(Message { buffers, control: Control::default() });
         }
         // A batch may end early, and the program then sends the rest.
         let headers = match tracee.call {
@@ -86,15 +93,24 @@ impl Sending {
         for index in 0..headers {
             let header = Header::read(tracee, pointer.wrapping_add(index * BATCH_ENTRY_BYTES))?;
             let named = Address::read(tracee, header.address, header.address_length)?;
-            let held: usize = messages.iter().map(|message| message.data.len()).sum();
-            if index > 0 && (is_stream || named.bytes != address.bytes || held > limit / 2) {
+            if index > 0 && (is_stream || named.bytes != address.bytes) {
                 break;
             }
-            let data = gather(tracee, &header.buffers(tracee)?, limit)?;
-            messages.push(Message { data, control: header.control(tracee)? });
+            messages.push(Message {
+                buffers: header.buffers(tracee)?,
+                control: header.control(tracee)?,
+            });
             address = named;
         }
-        Ok(Self { tracee: tracee.clone(), address, messages, flags, may_block, bytes_sent: 0 })
+        Ok(Self {
+            tracee: tracee.clone(),
+            address,
+            messages,
+            flags,
+            may_block,
+            is_stream,
+            bytes_sent: 0,
+        })
     }
 
     pub(super) fn send(self, socket: OwnedFd, address: Address) -> Result<Answer> {
@@ -106,7 +122,7 @@ impl Sending {
     }
 
     pub(super) fn discard(self) -> Result<Answer> {
-        let lengths: Vec<_> = self.messages.iter().map(|message| message.data.len()).collect();
+        let lengths: Vec<_> = self.messages.iter().map(Message::length).collect();
         self.report(&lengths)
     }
 
@@ -123,7 +139,13 @@ impl Sending {
         Ok(Answer::Value(lengths.len() as i64))
     }
 
-    fn send_once(&self, socket: &OwnedFd, data: &[u8], control: &[u8]) -> Result<usize> {
+    fn send_once(&self, socket: &OwnedFd, message: &Message, skip: usize) -> Result<usize> {
+        if !self.is_stream && message.length() > MOST_DATAGRAM_BYTES {
+            return Err(Errno::MSGSIZE);
+        }
+        let limit = if self.is_stream { PIECE_BYTES } else { MOST_DATAGRAM_BYTES };
+        let data = gather(&self.tracee, &message.buffers, skip, limit)?;
+        let control = if skip == 0 { &message.control.bytes[..] } else { &[] };
         let mut buffer =
             libc::iovec { iov_base: data.as_ptr().cast_mut().cast(), iov_len: data.len() };
         // SAFETY: all zeros is an empty header.
@@ -145,17 +167,18 @@ impl Operation for Sending {
 
     fn attempt(&mut self, socket: &OwnedFd) -> Option<Result<Answer>> {
         let first = &self.messages[0];
-        let control = if self.has_begun() { &[] } else { &first.control.bytes[..] };
-        match self.send_once(socket, &first.data[self.bytes_sent..], control) {
-            Ok(sent) => self.bytes_sent += sent,
-            Err(Errno::AGAIN) => return None,
-            Err(_) if self.has_begun() => return Some(self.give_up()),
-            Err(error) => return Some(Err(error)),
+        loop {
+            match self.send_once(socket, first, self.bytes_sent) {
+                Ok(sent) => self.bytes_sent += sent,
+                Err(Errno::AGAIN) => return None,
+                Err(_) if self.has_begun() => return Some(self.give_up()),
+                Err(error) => return Some(Err(error)),
+            }
+            if self.bytes_sent >= first.length() {
+                break;
+            }
         }
-        if self.bytes_sent < first.data.len() {
-            return None;
-        }
-        let send = |next: &Message| self.send_once(socket, &next.data, &next.control.bytes).ok();
+        let send = |next: &Message| self.send_once(socket, next, 0).ok();
         let others = self.messages[1..].iter().map_while(send);
         let lengths: Vec<_> = [self.bytes_sent].into_iter().chain(others).collect();
         Some(self.report(&lengths))
