@@ -328,3 +328,14 @@ fn an_error_that_a_command_only_prints_gets_no_hint() {
         }
     });
 }
+
+#[test]
+fn a_run_of_new_files_leaves_a_program_and_its_children_all_their_cores() {
+    let script = r#"sub run { open F, ">$_[0]-$_" or die $! for 1..200 }
+        sub cores { open S, "</proc/self/status"; print grep /^Cpus_allowed:/, <S> }
+        run "a"; system "nproc"; run "b"; unless (fork) { open F, ">child"; cores; exit } wait; cores"#;
+    in_both_tiers(|world| {
+        let outside = world.write("run.pl", script).sh("perl run.pl; rm a-* b-*");
+        assert_eq!(world.client().shell("perl run.pl").ok(), outside + "exit code: 0");
+    });
+}

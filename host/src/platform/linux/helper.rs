@@ -206,7 +206,10 @@ impl Helper {
                 command.kill_at = Some(command.kill_at.map_or(at, |earlier| earlier.min(at)));
             }
             self.keep_time(&mut command);
-            self.gate.iter().for_each(|gate| gate.recording().keep_time());
+            if let Some(gate) = &mut self.gate {
+                gate.recording().keep_time();
+                gate.same_core.keep_time();
+            }
             self.report_refusals();
             if !deaths.is_empty() && self.report_deaths(&mut command) {
                 return Ok(());
@@ -225,7 +228,9 @@ impl Helper {
         let mut polled: Vec<_> =
             watched.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let check_at = self.gate.as_ref().and_then(|gate| gate.recording().check_at());
-        let until = command.kill_at.into_iter().chain(command.measure_at).chain(check_at).min();
+        let release_at = self.gate.as_ref().and_then(|gate| gate.same_core.release_at());
+        let until =
+            [command.kill_at, command.measure_at, check_at, release_at].into_iter().flatten().min();
         let timeout = until
             .map(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())))
             .transpose()?;

@@ -209,12 +209,12 @@ fn gated(policy: &Policy) -> Calls {
         calls.when(libc::SYS_fcntl, &[(1, Eq, libc::F_SETOWN)]);
     }
     // A limit on CPU time kills as well as a signal does. The helper too is within a command's reach.
-    let scheduling =
-        [libc::SYS_sched_setaffinity, libc::SYS_sched_setscheduler, libc::SYS_sched_setparam];
+    let scheduling = [libc::SYS_sched_setscheduler, libc::SYS_sched_setparam];
     for call in [libc::SYS_prlimit64, libc::SYS_sched_setattr].into_iter().chain(scheduling) {
         calls.when(call, &[(0, Ne, 0)]);
     }
     calls.always(&[libc::SYS_setpriority, libc::SYS_ioprio_set]);
+    calls.always(&[libc::SYS_sched_setaffinity, libc::SYS_sched_getaffinity]);
     if !policy.namespaces {
         calls.always(&SYSTEM_V_CALLS);
     }

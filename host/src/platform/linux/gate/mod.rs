@@ -13,6 +13,7 @@ mod other_writers;
 mod processes;
 mod recording;
 mod rules;
+mod same_core;
 mod shared_devices;
 mod staging;
 mod system_v;
@@ -50,6 +51,7 @@ pub struct Gate {
     shared_devices: shared_devices::Made,
     system_v: system_v::Made,
     pub network: network::Network,
+    pub same_core: same_core::SameCore,
 }
 
 /// What the gate needs from outside the namespaces.
@@ -88,6 +90,7 @@ impl Gate {
             shared_devices: Default::default(),
             system_v: Default::default(),
             network: Default::default(),
+            same_core: Default::default(),
         })
     }
 
@@ -95,7 +98,9 @@ impl Gate {
     pub fn decide(&mut self, tracee: &Tracee) -> Result<Answer> {
         // The command may be about to use a file that it has just closed.
         self.finish_staged();
+        self.same_core.before_call(tracee);
         let answer = self.dispatch(tracee);
+        self.same_core.before_answer(&answer);
         self.unlock();
         answer
     }
@@ -114,6 +119,7 @@ impl Gate {
             return answer;
         }
         match tracee.call {
+            libc::SYS_sched_getaffinity => Ok(Answer::Proceed),
             libc::SYS_umask => Ok(self.umasks.note_change()),
             call if system_v::CALLS.contains(&call) => self.system_v.decide(tracee),
             _ => self.reach_process(tracee),
@@ -159,6 +165,7 @@ impl Gate {
         self.staged = Default::default();
         self.umasks.reset();
         self.network.reset();
+        self.same_core.release();
         self.hard_links = Default::default();
         self.shared_devices = Default::default();
         self.empty_private_memory();
