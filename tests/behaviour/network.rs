@@ -288,6 +288,23 @@ fn a_server_that_speaks_first_is_reached_by_its_name() {
 }
 
 #[test]
+fn a_large_transfer_by_name_arrives_whole_in_both_directions() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        let (socket, _) = listener.accept().unwrap();
+        std::io::copy(&mut &socket, &mut &socket).unwrap();
+    });
+    let script = format!(
+        r#"use IO::Socket::INET; $s = IO::Socket::INET->new("127.0.0.1:{port}") or die $!; $data = join "\n", 1..1e6;
+        unless (fork) {{ print $s $data; shutdown $s, 1; exit }} local $/; print <$s> eq $data ? "whole" : "damaged"; wait"#
+    );
+    let world = World::new();
+    world.write("echo.pl", script).config("[shell]\nhosts = [\"echo.localhost\"]");
+    assert_eq!(world.client().shell("perl echo.pl").ok(), "whole\nexit code: 0");
+}
+
+#[test]
 fn a_range_binds_commands_and_fetch_url_alike() {
     let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "200 OK", "in range")));
     for (range, is_reached) in

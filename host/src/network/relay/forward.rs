@@ -5,7 +5,7 @@ use super::super::credentials::{self, Mask, Outgoing, basic};
 use super::super::{Encoding, Proxy, remotes};
 use super::Origin;
 use super::http::Response;
-use super::target::pump;
+use super::pump::pump;
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use http::header::{ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, UPGRADE};
@@ -114,7 +114,8 @@ fn pass_back(
     mask.headers(&mut headers);
     let body = if status == StatusCode::SWITCHING_PROTOCOLS {
         origin.clone().spawn(async move {
-            pump(Box::new(TokioIo::new(upgrade.await?)), Box::new(response.upgrade().await?)).await
+            let client = Box::new(TokioIo::new(upgrade.await?));
+            Ok(pump(client, Box::new(response.upgrade().await?)).await?)
         });
         Empty::new().map_err(|never| match never {}).boxed_unsync()
     } else {

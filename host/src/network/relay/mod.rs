@@ -5,6 +5,7 @@ mod dial;
 mod forward;
 mod http;
 mod opening;
+mod pump;
 mod socks;
 mod target;
 
@@ -17,6 +18,7 @@ use crate::platform::find_tcp_socket;
 use crate::policy::connection::{Question, Verdict};
 use anyhow::Result;
 use parking_lot::Mutex;
+use std::any::Any;
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -33,8 +35,8 @@ const EXPECTED_FOR: Duration = Duration::from_secs(10);
 const AFTER_END: Duration = Duration::from_secs(5);
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+pub trait Duplex: Any + AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: Any + AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub type Stream = Box<dyn Duplex>;
 
 pub enum Purpose {

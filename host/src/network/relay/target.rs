@@ -7,21 +7,20 @@ use super::super::{Proxy, credentials};
 use super::dial::dial;
 use super::http::{self, Entrance};
 use super::opening::{self, Opening, rewind};
+use super::pump::pump;
 use super::{Origin, Stream};
 use crate::denial::{Denial, Reason};
-use crate::rules::{address_of, canonical_host};
+use crate::rules::{address_of, canonical_host, host_of};
 use anyhow::Result;
 use std::net::SocketAddr;
 use std::time::Duration;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::TlsAcceptor;
 use url::Host;
 
 /// In some protocols, such as MySQL's and SMTP, the server speaks first.
 const WAIT_FOR_CLIENT: Duration = Duration::from_millis(50);
 const WEB_PORTS: [u16; 2] = [80, 443];
-const UPLOAD_BUFFER_BYTES: usize = 32 << 10;
-const DOWNLOAD_BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 pub struct Target {
@@ -56,101 +55,129 @@ impl Target {
         }
         dial(&self.route, &access.services).await.map(Some)
     }
-
-    /// The program's own choice of address comes first, but it cannot try another if that fails.
-    async fn dial(&self, access: &Access, name: Option<&Host>) -> Result<Stream> {
-        let first = dial(&self.route, &access.services).await;
-        if first.is_ok() || self.route.proxy.is_some() {
-            return first;
-        }
-        let route = access.route(name.unwrap_or(&self.route.host), self.route.port, None).await?;
-        dial(&route, &access.services).await
-    }
 }
 
 pub async fn carry(
     origin: Origin,
-    mut client: Stream,
+    client: Stream,
     target: Target,
-    mut upstream: Option<Stream>,
+    server: Option<Stream>,
 ) -> Result<()> {
-    let (command, access, port) = (&origin.command, origin.command.access(), target.route.port);
-    let refuse = |denial: Denial| {
-        command.note(denial.clone());
-        Err(denial.into())
-    };
-    // The host of a named remote may be allowed for nothing else.
-    let is_open = target.is_by_address || access.decide(&target.route.host, port).is_ok();
-    let mut seen = Vec::new();
-    let opening =
-        match tokio::time::timeout(WAIT_FOR_CLIENT, opening::read(&mut client, &mut seen)).await {
-            Ok(opening) => opening?,
-            Err(_) if WEB_PORTS.contains(&port) || !is_open => {
-                opening::read(&mut client, &mut seen).await?
-            }
-            Err(_) => {
-                let mut server = dialled(upstream.take(), &target, &access, None).await?;
-                let mut greeting = Vec::with_capacity(4096);
-                let opening = tokio::select! {
-                    opening = opening::read(&mut client, &mut seen) => opening?,
-                    _ = server.read_buf(&mut greeting) => Opening::Other,
-                };
-                upstream = Some(rewind(server, greeting));
-                opening
-            }
+    let access = origin.command.access();
+    let mut connection = Connection { origin, access, target, client, server, seen: Vec::new() };
+    let opening = connection.opening().await?;
+    // It was only a test of whether the port is open.
+    if connection.seen.is_empty() && connection.server.is_none() {
+        return Ok(());
+    }
+    if opening == Opening::Http {
+        let Connection { origin, client, seen, target, .. } = connection;
+        return http::serve(origin, rewind(client, seen), Entrance::Plain(target)).await;
+    }
+    match connection.allowed_name(opening) {
+        Ok(Some(name)) if connection.has_credentials_for(&name) => connection.end_tls(name).await,
+        Ok(name) => connection.pass(name).await,
+        Err(denial) => {
+            connection.origin.command.note(denial);
+            Ok(())
+        }
+    }
+}
+
+struct Connection {
+    origin: Origin,
+    access: Access,
+    target: Target,
+    client: Stream,
+    /// None until it has been dialled.
+    server: Option<Stream>,
+    /// What the client has sent so far. None of it has been passed on.
+    seen: Vec<u8>,
+}
+
+impl Connection {
+    /// The host of a named remote may be allowed for nothing else, and the web's ports are for the web.
+    fn takes_any_protocol(&self) -> bool {
+        let Route { host, port, .. } = &self.target.route;
+        self.target.is_by_address
+            || self.access.decide(host, *port).is_ok() && !WEB_PORTS.contains(port)
+    }
+
+    async fn opening(&mut self) -> Result<Opening> {
+        let patience = if self.takes_any_protocol() { WAIT_FOR_CLIENT } else { Duration::MAX };
+        let reading = opening::read(&mut self.client, &mut self.seen);
+        if let Ok(opening) = tokio::time::timeout(patience, reading).await {
+            return Ok(opening?);
+        }
+        let (mut server, mut greeting) = (self.dialled(None).await?, Vec::with_capacity(4096));
+        let opening = tokio::select! {
+            opening = opening::read(&mut self.client, &mut self.seen) => opening?,
+            _ = server.read_buf(&mut greeting) => Opening::Other,
         };
-    let is_silent = seen.is_empty() && upstream.is_none();
-    let client = rewind(client, seen);
-    let name = match opening {
-        Opening::Other if is_silent => return Ok(()),
-        Opening::Http => return http::serve(origin, client, Entrance::Plain(target)).await,
-        Opening::Tls(Some(name)) => Some(canonical_host(Host::parse(&name)?)),
-        Opening::Tls(None) if address_of(&target.route.host).is_some() => {
-            Some(target.route.host.clone())
-        }
-        Opening::Other if is_open && !WEB_PORTS.contains(&port) => None,
-        _ if target.is_by_address => None,
-        _ => {
-            return refuse(
-                Reason::NamelessConnection(format!("{}:{port}", target.route.host)).into(),
-            );
-        }
-    };
-    if let Some(name) = &name {
-        let has_credentials = credentials::are_for(command, &access, name, port);
-        if has_credentials && access.with_remotes().decide(name, port).is_ok() {
-            drop(upstream);
-            let client =
-                TlsAcceptor::from(credentials::server_config(name)?).accept(client).await?;
-            let entrance = Entrance::Tls { host: name.clone(), port, proxy: target.route.proxy };
-            return http::serve(origin, Box::new(client), entrance).await;
-        }
-        let decision = access.decide(name, port);
-        let is_allowed = match target.route.proxy {
+        self.client.write_all(&greeting).await?;
+        self.server = Some(server);
+        Ok(opening)
+    }
+
+    /// The host that a TLS connection is for. None for another protocol.
+    fn allowed_name(&self, opening: Opening) -> Result<Option<Host>, Denial> {
+        let Target { route, is_by_address } = &self.target;
+        let name = match &opening {
+            Opening::Tls(Some(name)) => Host::parse(name).ok().map(canonical_host),
+            Opening::Tls(None) => address_of(&route.host).map(host_of),
+            _ => None,
+        };
+        let Some(name) = name else {
+            if *is_by_address || opening == Opening::Other && self.takes_any_protocol() {
+                return Ok(None);
+            }
+            return Err(Reason::NamelessConnection(format!("{}:{}", route.host, route.port)).into());
+        };
+        let decision = self.access.decide(&name, route.port);
+        let is_allowed = match route.proxy {
             Some(_) => decision.is_ok(),
-            None => target.route.addresses.iter().all(|address| is_in_reach(decision, *address)),
+            None => route.addresses.iter().all(|address| is_in_reach(decision, *address)),
         };
-        if !target.is_by_address && !is_allowed {
-            return refuse(access.refuse(name, port));
+        if *is_by_address || is_allowed || self.has_credentials_for(&name) {
+            return Ok(Some(name));
         }
+        Err(self.access.refuse(&name, route.port))
     }
-    pump(client, dialled(upstream, &target, &access, name.as_ref()).await?).await
-}
 
-async fn dialled(
-    early: Option<Stream>,
-    target: &Target,
-    access: &Access,
-    name: Option<&Host>,
-) -> Result<Stream> {
-    match early {
-        Some(stream) => Ok(stream),
-        None => target.dial(access, name).await,
+    fn has_credentials_for(&self, name: &Host) -> bool {
+        credentials::are_for(&self.origin.command, &self.access, name, self.target.route.port)
     }
-}
 
-pub async fn pump(mut client: Stream, mut server: Stream) -> Result<()> {
-    let (up, down) = (UPLOAD_BUFFER_BYTES, DOWNLOAD_BUFFER_BYTES);
-    tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, up, down).await?;
-    Ok(())
+    /// Each request is then checked, and goes where the server's own lookup of the name leads.
+    async fn end_tls(self, host: Host) -> Result<()> {
+        let Self { origin, client, seen, target, server, .. } = self;
+        drop(server);
+        let acceptor = TlsAcceptor::from(credentials::server_config(&host)?);
+        let client = Box::new(acceptor.accept(rewind(client, seen)).await?);
+        let Route { port, proxy, .. } = target.route;
+        http::serve(origin, client, Entrance::Tls { host, port, proxy }).await
+    }
+
+    async fn pass(mut self, name: Option<Host>) -> Result<()> {
+        let mut server = self.dialled(name).await?;
+        server.write_all(&self.seen).await?;
+        Ok(pump(self.client, server).await?)
+    }
+
+    /// The program's own choice of address comes first, but it cannot try another if that fails.
+    async fn dialled(&mut self, name: Option<Host>) -> Result<Stream> {
+        if let Some(server) = self.server.take() {
+            return Ok(server);
+        }
+        let (route, services) = (&self.target.route, &self.access.services);
+        let first = dial(route, services).await;
+        if first.is_ok() || route.proxy.is_some() {
+            return first;
+        }
+        dial(
+            &self.access.route(name.as_ref().unwrap_or(&route.host), route.port, None).await?,
+            services,
+        )
+        .await
+    }
 }

@@ -14,6 +14,7 @@ pub mod peer;
 pub mod probe;
 mod seccomp;
 pub mod sock_diag;
+pub mod splice;
 mod tracee;
 mod tree;
 mod usage;
