@@ -121,3 +121,13 @@ fn a_plugin_of_the_same_name_does_not_get_its_grants() {
     world.hosting("").plugin_as("word_count", "demo");
     has(world.fail(&["check"]), "plugin demo is refused: a server has that name");
 }
+
+#[test]
+fn it_cannot_claim_a_plugins_resource() {
+    let world = World::new();
+    let uri = "test://template/1/data";
+    world.plugin("conformance").hosting(&format!("env.RESOURCE = '{uri}'")).pinned();
+    let read = world.client().request("resources/read", json!({"uri": uri}));
+    assert_eq!(read["result"]["contents"][0]["uri"], uri);
+    lacks(read.to_string(), "text of");
+}

@@ -223,13 +223,15 @@ fn content_that_a_client_cannot_know_becomes_text() {
 #[test]
 fn replies_are_paged_calls_are_confirmed_and_all_is_audited() {
     let world = World::new();
-    world.hosting("prefix = 'd_'\nask = ['count']\ntools = ['long', 'd_count', 'refuse']").pinned();
+    world
+        .hosting("prefix = 'd_'\nask = ['count']\ntools = ['lines', 'd_count', 'refuse']")
+        .pinned();
     let mut peer = Peer::new(&world, "2025-11-25");
     let names = peer.client.tool_names();
-    assert_eq!(names[names.len() - 3..], ["d_count", "d_long", "d_refuse"]);
-    let pages = peer.client.pages("d_long", json!({"lines": 10_000}));
+    assert_eq!(names[names.len() - 3..], ["d_count", "d_lines", "d_refuse"]);
+    let pages = peer.client.pages("d_lines", json!({"lines": 10_000}));
     assert!(pages.len() > 1 && pages.concat().lines().count() == 10_000);
-    has(peer.client.err("d_long", json!({"maxBytes": "many"})), "maxBytes");
+    has(peer.client.err("d_lines", json!({"maxBytes": "many"})), "maxBytes");
     has(peer.call("d_refuse").err(), "The server demo says: the database is locked");
 
     peer.call_and_answer("d_count", "elicitation/create", json!({"action": "decline"})).1.err();
@@ -242,4 +244,29 @@ fn replies_are_paged_calls_are_confirmed_and_all_is_audited() {
     world.hosting("ask = ['cuont']");
     has(world.fail(&["check"]), "ask names cuont");
     assert!(!world.client().has_tool("count"));
+}
+
+#[test]
+fn no_page_of_a_cut_structured_result_passes_for_the_whole() {
+    let world = World::new();
+    let mut client = world.hosting("").pinned().client();
+    let cursor = client.call("structured", json!({"maxBytes": 700})).cursor().unwrap();
+    has(client.err("structured", json!({"maxBytes": 700, "cursor": cursor})), "xxx");
+}
+
+#[test]
+fn what_one_callers_process_says_reaches_no_other_caller() {
+    let world = World::new();
+    let [first, second] = ["first", "second"].map(|name| world.token(&[name]));
+    let daemon = world.hosting("").pinned().daemon();
+    let [mut own, mut other] =
+        [&first, &second].map(|token| daemon.events(&format!("?token={token}")));
+    for session in [&own, &other] {
+        session.post(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+    }
+    daemon.call(&first, "afterwards", json!({})).ok();
+    while own.stream.message()["method"] != "notifications/message" {}
+    // All callers hear of this change, so whatever came before it has come by then.
+    world.hosting("enabled = false");
+    assert_eq!(other.stream.message()["method"], "notifications/tools/list_changed");
 }
