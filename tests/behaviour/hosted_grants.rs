@@ -69,6 +69,48 @@ fn a_link_that_a_tool_puts_in_place_of_its_script_grants_nothing() {
     lacks(world.fail(&["check"]), "private text");
 }
 
+#[test]
+fn above_its_grant_it_can_list_only_the_way_there() {
+    in_both_tiers(|world| {
+        world.write("a/b/inside", "").write("a/beside", "").write("a/other/x", "");
+        let mut client = world.hosting("write = ['TOP/box/a/b']").pinned().client();
+        let mut list = |path: &str| client.call("list", json!({"path": path}));
+        assert_eq!(list("/").ok(), world.top.iter().nth(1).unwrap().to_str().unwrap());
+        assert_eq!([list(&world.text("a")).ok(), list(&world.text("a/b")).ok()], ["b", "inside"]);
+        list(&world.text("a/other")).err();
+    });
+}
+
+#[test]
+fn it_has_no_network_until_a_host_is_named() {
+    let [named, other] = [(); 2].map(|()| Mock::new(|_, to| respond(to, "200 OK", "served")));
+    let port = |mock: &Mock| json!({"port": mock.address.rsplit(':').next()});
+    in_both_tiers(|world| {
+        let mut client = world.hosting("").pinned().client();
+        world.paste(client.err("get", port(&named)));
+        has(client.ok("get", port(&named)), "served");
+        let denial = client.err("get", port(&other));
+        assert_eq!(
+            allow_lines(&denial),
+            [world.allow_line(&format!("demo hosts {}", other.address))]
+        );
+    });
+    assert_eq!((named.requests().len(), other.requests().len()), (2, 0));
+}
+
+#[test]
+fn its_secret_is_a_stand_in_that_is_swapped_on_the_way() {
+    let mock = Mock::new(|_, to| respond(to, "200 OK", "served"));
+    in_both_tiers(|world| {
+        let secret =
+            format!("secrets.API_TOKEN = {{ from_env = 'REAL', hosts = ['{}'] }}", mock.address);
+        let mut client = world.env("REAL", "the-real-value").hosting(&secret).pinned().client();
+        lacks(client.ok("env", json!({})), "the-real-value");
+        has(client.ok("get", json!({"port": mock.address.rsplit(':').next()})), "served");
+        has(mock.requests().pop().unwrap(), "Bearer the-real-value");
+    });
+}
+
 /// As npx does, it fetches into its cache, unless it is told to stay offline.
 const NPX: &str = r#"#!/bin/sh
 if [ "$npm_config_offline" != true ]; then

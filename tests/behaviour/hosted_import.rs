@@ -106,6 +106,35 @@ fn comments_and_variables_are_read_as_vs_code_and_cursor_do() {
 }
 
 #[test]
+fn a_token_whose_hosts_are_known_becomes_a_secret_that_no_tool_can_read() {
+    let world = World::new();
+    let settings = json!({"mcpServers": {
+        "github": {"command": "x", "env": {"GITHUB_PERSONAL_ACCESS_TOKEN": TOKEN}},
+        "own": {"command": "x", "env": {"GITLAB_TOKEN": "${GL}", "GITLAB_API_URL": "https://git.example.com/api/v4"}},
+        "other": {"command": "x", "env": {"ACME_API_KEY": "hunter2"}},
+    }});
+    let (printed, config) = import(&world, "../out/mcp.json", settings.to_string());
+    let secret = &config["servers"]["github"]["secrets"]["GITHUB_PERSONAL_ACCESS_TOKEN"];
+    assert_eq!(
+        [&secret["hosts"], &config["servers"]["github"]["hosts"]],
+        [&json!(["api.github.com"]); 2]
+    );
+    let own = json!({"GITLAB_TOKEN": {"from_env": "GL", "hosts": ["git.example.com"]}});
+    assert_eq!(config["servers"]["own"]["secrets"], own);
+    has(&printed, "ACME_API_KEY stays a variable");
+    lacks(format!("{printed}{config}{}", world.run(&["server", "list"])), TOKEN);
+    lacks(printed, "hunter2");
+
+    let file = secret["from_file"].as_str().unwrap();
+    assert_eq!((world.read(file).as_str(), world.mode(file)), (TOKEN, 0o600));
+    let mut client = world.client_with(&["--allow", &world.text("../home")]);
+    has(client.err("readFile", json!({"path": file})), "own files");
+    lacks(client.shell(&format!("cat {file}")).err(), TOKEN);
+    world.run(&["server", "remove", "github"]);
+    assert!(!world.exists(file));
+}
+
+#[test]
 fn an_imported_server_is_pinned_at_once_and_a_failing_one_stops_no_other() {
     let world = World::new();
     let script = world.server_script().text(World::SERVER);

@@ -26,7 +26,16 @@ impl Granter<'_> {
 }
 
 impl Grants {
-    /// For fetching this server's package into `home`: none of its files, variables or secrets.
+    /// The name of its temp folder. An installation must not find what the server has left in its own.
+    pub fn temp_name(&self) -> String {
+        match self.own_folders.first().and_then(|home| home.file_name()) {
+            Some(home) => home.to_string_lossy().into_owned(),
+            None => self.grantee.table(),
+        }
+    }
+
+    /// For fetching this server's package into `home`: its hosts and the registries, but none of its
+    /// files, variables or secrets.
     pub fn for_installing(&self, home: PathBuf) -> Self {
         // The basic sandbox cannot hold it to a list.
         let is_basic = self.commands.sandbox == SandboxMode::Basic;
@@ -35,7 +44,7 @@ impl Grants {
             grantee: self.grantee.clone(),
             own_folders: vec![home],
             network: true,
-            hosts: vec![hosts],
+            hosts: self.hosts.iter().cloned().chain([hosts]).collect(),
             commands: self.commands,
             home: self.home.clone(),
             own: self.own.clone(),

@@ -69,12 +69,12 @@ impl Hosted {
             text += &format!(" {data}");
         }
         text.truncate(text.floor_char_boundary(EXPLAINED_BYTES));
-        if let Some(denial) = relay.running.connection.process.explain(relay.mark, &text, true) {
-            call.note_denial(&denial);
-        } else if error.code == ErrorCode::INVALID_PARAMS {
-            return Stop::BadArguments(text);
+        let denials = relay.running.connection.process.explain(relay.mark, &text, true);
+        match told(&denials, call) {
+            Some(denials) => Stop::Failed(text + &denials),
+            None if error.code == ErrorCode::INVALID_PARAMS => Stop::BadArguments(text),
+            None => Stop::Failed(text),
         }
-        Stop::Failed(text)
     }
 
     async fn call(&self, name: &str, arguments: &JsonObject, call: &Call) -> Result<Reply, Stop> {
@@ -97,10 +97,7 @@ impl Hosted {
                 relay.running.note_link(&link.uri);
             }
         }
-        if let Some(denial) = denial_behind(&reply, &relay) {
-            call.note_denial(&denial);
-            reply.content.push(ContentBlock::text(format!("\n{denial}")));
-        }
+        reply.content.extend(told(&denials_behind(&reply, &relay), call).map(ContentBlock::text));
         Ok(reply)
     }
 
@@ -140,10 +137,16 @@ fn remove_protocol_keys(result: &mut JsonObject) {
     }
 }
 
-fn denial_behind(reply: &Reply, relay: &Relay) -> Option<Denial> {
+/// The lines to end a reply with, if there are denials.
+fn told(denials: &[Denial], call: &Call) -> Option<String> {
+    call.note_denial(denials.first()?);
+    Some(denials.iter().map(|denial| format!("\n{denial}")).collect())
+}
+
+fn denials_behind(reply: &Reply, relay: &Relay) -> Vec<Denial> {
     let process = &relay.running.connection.process;
     if !reply.is_error && reply.size() > MOST_FAILURE_BYTES && !process.witness.has_refusals() {
-        return None;
+        return Vec::new();
     }
     let blocks = reply.content.iter().filter_map(|block| block.as_text());
     let starts = blocks.map(|block| &block.text[..block.text.floor_char_boundary(EXPLAINED_BYTES)]);

@@ -12,26 +12,26 @@ pub struct Fault {
     pub what: String,
     /// The end of what it printed, with a heading.
     pub printed: String,
-    pub denial: Option<Denial>,
+    pub denials: Vec<Denial>,
     pub is_timeout: bool,
 }
 
 impl Fault {
     pub fn new(server: &str, what: impl Into<String>) -> Self {
         let (server, what) = (server.to_owned(), what.into());
-        Self { server, what, printed: String::new(), denial: None, is_timeout: false }
+        Self { server, what, printed: String::new(), denials: Vec::new(), is_timeout: false }
     }
 
     /// For a process that never ran.
     pub fn cannot_start(server: &str, error: anyhow::Error) -> Self {
         match error.downcast::<Denial>() {
-            Ok(denial) => Self { denial: Some(denial), ..Self::new(server, "cannot start") },
+            Ok(denial) => Self { denials: vec![denial], ..Self::new(server, "cannot start") },
             Err(other) => Self::new(server, format!("cannot start: {other:#}")),
         }
     }
 
     pub fn into_stop(self, call: &Call) -> Stop {
-        if let Some(denial) = &self.denial {
+        if let Some(denial) = self.denials.first() {
             call.note_denial(denial);
         }
         if self.is_timeout {
@@ -47,9 +47,6 @@ impl std::error::Error for Fault {}
 impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "The server {} {}.{}", self.server, self.what, self.printed)?;
-        match &self.denial {
-            Some(denial) => write!(out, "\n{denial}"),
-            None => Ok(()),
-        }
+        self.denials.iter().try_for_each(|denial| write!(out, "\n{denial}"))
     }
 }

@@ -106,9 +106,15 @@ impl Launch<'_> {
         let started = started.unwrap_or_else(|_| Err(too_slow(&process, limit)));
         // What it tried as it started and did without is no news to its first call.
         process.witness.forget_refusals();
-        started.map_err(|fault| {
-            let guess = || explain_start(&self.settings.command, self.grants, &fault.printed);
-            Fault { denial: fault.denial.clone().or_else(guess), ..fault }
+        started.map_err(|mut fault| {
+            if fault.denials.is_empty() {
+                fault.denials.extend(explain_start(
+                    &self.settings.command,
+                    self.grants,
+                    &fault.printed,
+                ));
+            }
+            fault
         })
     }
 

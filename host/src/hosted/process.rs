@@ -8,12 +8,13 @@ use super::wire::{self, Message};
 use crate::backpressure::Backpressure;
 use crate::blocking::blocking;
 use crate::denial::Denial;
+use crate::grants::Grants;
 use crate::sandbox::{Child, Job, Sandbox, Steps, Witness};
 use anyhow::Result;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -41,6 +42,8 @@ pub struct Process {
     name: String,
     pub witness: Witness,
     pub steps: Steps,
+    /// It is kept, with its spare helper, only while the process lives.
+    sandbox: Weak<Sandbox>,
     pub unsent: Arc<Backpressure>,
     input: mpsc::UnboundedSender<Bytes>,
     stderr: Mutex<Tail>,
@@ -80,7 +83,9 @@ impl Process {
             stderr: pipe::Receiver::from_owned_fd(stderr.into())?,
             input: queued,
         };
+        let sandbox = Arc::new(sandbox);
         let process = Arc::new(Self {
+            sandbox: Arc::downgrade(&sandbox),
             name: sandbox.grants().grantee.family.clone(),
             witness: child.witness(),
             steps: child.steps.clone(),
@@ -123,6 +128,13 @@ impl Process {
         self.stopping.clone().drop_guard()
     }
 
+    /// New grants bind its connections at once, although its calls go on.
+    pub fn rebind(&self, grants: &Arc<Grants>) {
+        if let Some(sandbox) = self.sandbox.upgrade() {
+            sandbox.successor(grants.clone());
+        }
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.is_cancelled()
     }
@@ -137,18 +149,18 @@ impl Process {
     }
 
     /// What the sandbox kept from it, if that is why it says `text`.
-    pub fn explain(&self, mark: usize, text: &str, has_failed: bool) -> Option<Denial> {
+    pub fn explain(&self, mark: usize, text: &str, has_failed: bool) -> Vec<Denial> {
         let output = format!("{}\n{text}", self.stderr.lock().since(mark));
-        let denial = self.witness.explain(&output, has_failed);
+        let denials = self.witness.explain_all(&output, has_failed);
         self.witness.forget_refusals();
-        denial
+        denials
     }
 
     pub fn fault(&self, what: &str, mark: usize) -> Fault {
         let printed = (self.stderr.lock().shown("stderr"))
             .or_else(|| self.stray.lock().shown("stdout"))
             .unwrap_or_default();
-        Fault { printed, denial: self.explain(mark, "", true), ..Fault::new(&self.name, what) }
+        Fault { printed, denials: self.explain(mark, "", true), ..Fault::new(&self.name, what) }
     }
 
     /// Waits for the end of a process that is on its way out.

@@ -47,10 +47,16 @@ impl Server {
         grants: Grants,
         replaces: Option<&Self>,
     ) -> Arc<Self> {
+        let grants = Arc::new(grants);
+        if let Some(old) = replaces {
+            for running in old.seats.lock().values().filter_map(|seat| seat.running()) {
+                running.connection.process.rebind(&grants);
+            }
+        }
         Arc::new(Self {
             pin: Mutex::new(Arc::new(Pin::read(&settings))),
             settings,
-            grants: Arc::new(grants),
+            grants,
             hosting,
             seats: Mutex::default(),
             subscriptions: replaces.map(|old| old.subscriptions.clone()).unwrap_or_default(),

@@ -4,7 +4,7 @@ use super::install::Package;
 use super::program::program_files;
 use crate::config::{Config, Locations, Source};
 use crate::grants::{Granter, Grants};
-use crate::rules::PROJECT;
+use crate::rules::{HostRule, PROJECT};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use std::path::PathBuf;
@@ -83,7 +83,7 @@ impl Settings {
         }
         let cwd = layers.value(|table| &table.hosted.cwd);
         let hosts = layers.list(|table| &table.hosts);
-        let has_registries = hosts.iter().any(|(host, _)| host.to_string() == "registries");
+        let has_registries = hosts.iter().any(|(host, _)| **host == HostRule::registries());
         let files = ServerFiles::of(config, name);
         Ok(Self {
             name: name.to_owned(),

@@ -31,6 +31,8 @@ pub struct Policy {
     pub read: Vec<PathBuf>,
     /// Folders whose names may be read, of which `read` has only some entries.
     pub list: Vec<PathBuf>,
+    /// A tree of empty folders, which stand in for those above the grants when they are listed.
+    pub signposts: Option<PathBuf>,
     /// Settings files that `read` leaves out, since they may hold a credential.
     pub withheld: Vec<PathBuf>,
     pub write: Vec<PathBuf>,

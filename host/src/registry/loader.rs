@@ -1,6 +1,7 @@
 //! From the config and the plugins folder to a catalog. Making one never waits for a plugin: compiling
 //! and describing go on in the background, so that a grant is revoked at once.
 
+use super::names::reserved_tool_names;
 use super::plugin_files::{check_plugin_name, plugin_files};
 use super::servers::Servers;
 use super::slot::{Slot, Version};
@@ -47,14 +48,17 @@ enum Finished {
 
 impl Loader {
     pub fn new(config: Config, host: Arc<PluginHost>, processes: Arc<Processes>) -> Self {
+        let built_in: BTreeMap<_, _> =
+            builtin::all().map(|(name, code)| (name, Arc::new(code))).collect();
+        let reserved = reserved_tool_names(built_in.values().map(|code| &**code));
         Self {
             config_stamp: config.stamp,
-            servers: Servers::new(Hosting::new(&config, host.services.changes.clone())),
+            servers: Servers::new(Hosting::new(&config, host.services.changes.clone()), reserved),
             settler: Settler::start(&config),
             config,
             host,
             processes,
-            built_in: builtin::all().map(|(name, code)| (name, Arc::new(code))).collect(),
+            built_in,
             slots: BTreeMap::new(),
             shell: None,
             config_problem: None,

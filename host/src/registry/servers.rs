@@ -2,14 +2,13 @@
 //! that is new is started, in the background, to ask for it.
 
 use super::Catalog;
-use super::names::reserved_tool_names;
 use crate::config::{Config, Layers};
 use crate::grants::Granter;
 use crate::hosted::{Hosted, Hosting, Pin, Server, ServerFiles, Settings};
 use crate::paths::Stamp;
 use crate::suggest::suggestion;
 use anyhow::{Result, bail};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, OnceLock};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -17,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub struct Servers {
     pub hosting: Arc<Hosting>,
     slots: BTreeMap<String, Slot>,
+    reserved_names: HashSet<String>,
 }
 
 struct Slot {
@@ -56,8 +56,8 @@ impl Drop for Slot {
 }
 
 impl Servers {
-    pub fn new(hosting: Arc<Hosting>) -> Self {
-        Self { hosting, slots: BTreeMap::new() }
+    pub fn new(hosting: Arc<Hosting>, reserved_names: HashSet<String>) -> Self {
+        Self { hosting, slots: BTreeMap::new(), reserved_names }
     }
 
     /// They come last, so that none takes a name from a built-in or a plugin.
@@ -75,7 +75,12 @@ impl Servers {
             }
             let added = Settings::of(config, name).and_then(|settings| {
                 let slot = self.slot_for(settings, granter, previous.remove(name));
-                add(self.slots.entry(name.clone()).or_insert(slot), catalog, &layers)
+                add(
+                    self.slots.entry(name.clone()).or_insert(slot),
+                    catalog,
+                    &layers,
+                    &self.reserved_names,
+                )
             });
             if let Err(error) = added {
                 catalog.problems.push(format!("the server {name} is refused: {error:#}"));
@@ -100,7 +105,12 @@ impl Servers {
     }
 }
 
-fn add(slot: &Slot, catalog: &mut Catalog, layers: &Layers) -> Result<()> {
+fn add(
+    slot: &Slot,
+    catalog: &mut Catalog,
+    layers: &Layers,
+    reserved: &HashSet<String>,
+) -> Result<()> {
     // Before the pin is read, so that a survey which ends in between is still awaited.
     let survey = slot.survey.as_ref().map(|survey| (survey.outcome.get(), survey.awaited_since));
     let (pin, name) = (slot.server.pin(), &slot.server.settings.name);
@@ -137,7 +147,7 @@ fn add(slot: &Slot, catalog: &mut Catalog, layers: &Layers) -> Result<()> {
 
     note_withheld(catalog, &pin, name, &prefix, is_wanted);
     let hosted = Hosted::new(slot.server.clone(), pin.clone(), is_wanted);
-    catalog.add_server(Arc::new(hosted), layers, reserved_tool_names());
+    catalog.add_server(Arc::new(hosted), layers, reserved);
     Ok(())
 }
 

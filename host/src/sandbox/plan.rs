@@ -62,7 +62,7 @@ impl Plan {
                 scratch::sweep_once(at.scratch(), grants.commands.scratch_kept_for);
                 folder
             }
-            None => draft.policy.temp_root.join(grants.grantee.table()),
+            None => draft.policy.temp_root.join(grants.temp_name()),
         };
         let temp = draft.add_private_folder(&temp, true)?;
         draft.set("TMPDIR", &temp);

@@ -8,7 +8,7 @@ use crate::hosted::{
     Hosting, Pin, Server, ServerFiles, Settings, is_script, unreachable_arguments,
 };
 use crate::paths::{Stamp, lexical_path};
-use crate::registry::{plugin_files, reserved_tool_names};
+use crate::registry::{built_ins, plugin_files, reserved_tool_names};
 use crate::sandbox::find_program;
 use crate::text::printable;
 use anyhow::{Result, bail};
@@ -115,8 +115,9 @@ pub fn settle_clash(config: &Config, name: &str, pin: &Pin) -> Result<String> {
     if let Some(prefix) = config.family(name).value(|table| &table.prefix) {
         return Ok(prefix);
     }
-    let reserved = reserved_tool_names().iter().map(|tool| ("tool", tool.clone()));
-    let mut taken: HashSet<_> = reserved.collect();
+    let built_in: Vec<_> = built_ins().map(|(_, code)| code).collect();
+    let reserved = reserved_tool_names(built_in.iter());
+    let mut taken: HashSet<_> = reserved.into_iter().map(|tool| ("tool", tool)).collect();
     for other in names(config).into_iter().filter(|other| *other != name) {
         let Ok(settings) = Settings::of(config, other) else { continue };
         let prefix = config.family(other).value(|table| &table.prefix).unwrap_or_default();

@@ -189,6 +189,10 @@ fn gated(policy: &Policy) -> Calls {
     for flag in [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC] {
         calls.when_opened_with(MaskedEq(flag as u64), flag);
     }
+    if policy.signposts.is_some() {
+        let flags = super::gate::LISTING.bits();
+        calls.when_opened_with(MaskedEq(flags.into()), flags as i32);
+    }
     calls.always(&[libc::SYS_openat2, libc::SYS_truncate, libc::SYS_umask]);
     calls.always(&[libc::SYS_mkdirat, libc::SYS_mknodat, libc::SYS_symlinkat, libc::SYS_linkat]);
     calls.always(&[libc::SYS_renameat, libc::SYS_renameat2, libc::SYS_unlinkat]);

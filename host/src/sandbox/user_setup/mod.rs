@@ -13,6 +13,7 @@ mod real_home;
 mod secrets;
 mod services;
 mod settings;
+mod signposts;
 mod stand_ins;
 mod toolchains;
 mod trust;
@@ -45,6 +46,9 @@ pub fn apply(draft: &mut Draft, private_home: &Path) -> Result<()> {
         git.copy_into(draft, &home);
     } else {
         environment::remove_identity(draft);
+    }
+    if draft.grants.grantee.is_server {
+        signposts::put_up(draft, &home);
     }
     settings::copy_into(draft, &home);
     toolchains::link_downloads(draft, &home);

@@ -15,12 +15,14 @@ mod recording;
 mod rules;
 mod same_core;
 mod shared_devices;
+mod signposts;
 mod staging;
 mod system_v;
 mod umask;
 
 pub use metadata::SYS_FCHMODAT2;
 pub use network::can_take_sockets;
+pub use signposts::LISTING;
 pub use system_v::CALLS as SYSTEM_V_CALLS;
 
 use super::namespaces::View;

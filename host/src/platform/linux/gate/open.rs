@@ -137,6 +137,12 @@ impl Gate {
     }
 
     fn open_if_changing(&mut self, tracee: &Tracee, request: Request) -> Result<Answer> {
+        if request.flags.contains(super::LISTING)
+            && !request.flags.intersects(CHANGING)
+            && let Some(stand_in) = self.signpost(tracee, request.path)
+        {
+            return Ok(request.answer(stand_in));
+        }
         if !request.flags.intersects(CHANGING) || request.flags.contains(OFlags::PATH) {
             return Ok(Answer::Proceed);
         }
