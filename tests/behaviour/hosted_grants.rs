@@ -87,6 +87,8 @@ fn it_has_no_network_until_a_host_is_named() {
     let port = |mock: &Mock| json!({"port": mock.address.rsplit(':').next()});
     in_both_tiers(|world| {
         let mut client = world.hosting("").pinned().client();
+        has(client.err("listen", json!({})), "this server has no hosts");
+        client.ok("listen", json!({"path": "own.sock"}));
         world.paste(client.err("get", port(&named)));
         has(client.ok("get", port(&named)), "served");
         let denial = client.err("get", port(&other));
@@ -96,6 +98,15 @@ fn it_has_no_network_until_a_host_is_named() {
         );
     });
     assert_eq!((named.requests().len(), other.requests().len()), (2, 0));
+}
+
+#[test]
+fn it_has_no_network_in_the_basic_sandbox_either() {
+    let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "200 OK", "served")));
+    let mut client = world.hosting("[shell]\nsandbox = 'basic'").pinned().client();
+    client.err("get", json!({"port": mock.address.rsplit(':').next()}));
+    client.err("listen", json!({}));
+    assert!(mock.requests().is_empty());
 }
 
 #[test]

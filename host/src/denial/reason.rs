@@ -87,6 +87,8 @@ pub enum Reason {
         "{what} is withheld, since the server {server} has changed it or added it. To review that, the user can run `combined-mcp server approve {server}`"
     )]
     NotApproved { what: String, server: String },
+    #[error("this server has no hosts, and so no network")]
+    ServerHasNoNetwork,
 
     #[error("{0} is outside what commands may read")]
     CommandCannotRead(PathBuf),

@@ -26,6 +26,10 @@ impl Granter<'_> {
 }
 
 impl Grants {
+    pub fn is_server_without_hosts(&self) -> bool {
+        self.grantee.is_server && self.hosts.is_empty() && self.secrets.is_empty()
+    }
+
     /// The name of its temp folder. An installation must not find what the server has left in its own.
     pub fn temp_name(&self) -> String {
         match self.own_folders.first().and_then(|home| home.file_name()) {

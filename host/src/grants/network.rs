@@ -40,7 +40,8 @@ impl Granter<'_> {
             grants.tool_writable = self.tool_writable.iter().cloned().chain(private).collect();
         }
         if grants.grantee.is_server {
-            grants.network = !grants.hosts.is_empty() || !grants.secrets.is_empty();
+            // Even with no hosts, so that a refusal can name the one that it wanted.
+            grants.network = true;
             grants.dev_servers = grants.has_every_public_host();
         } else {
             grants.network = grants.switch("network", layers.sourced(|table| &table.network));

@@ -28,7 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 /// Without `timeout`, a call may be silent for this long, and take the longer time in all.
 const DEFAULT_SILENCE: Duration = Duration::from_secs(60);
 const DEFAULT_TOTAL: Duration = Duration::from_secs(3600);
-const PING_TIMEOUT: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const PARKED_FOR: Duration = Duration::from_secs(3600);
 const MOST_PARKED: usize = 64;
 /// The key of a parked call's question among the input requests.

@@ -27,6 +27,8 @@ pub struct Policy {
     pub network: bool,
     /// The server answers their DNS queries, since not every name is allowed.
     pub diverts_lookups: bool,
+    /// Nothing may connect to them over IP either.
+    pub refuses_listening: bool,
 
     pub read: Vec<PathBuf>,
     /// Folders whose names may be read, of which `read` has only some entries.

@@ -119,14 +119,16 @@ fn base_policy(grants: &Grants, purpose: Purpose) -> Result<Policy> {
         return refuse(Reason::NoGate, "basic");
     }
     // Only the gate can hold commands to a list.
-    if !is_off && !gate && grants.network && !grants.has_every_public_host() {
+    let network = grants.network && (gate || !grants.is_server_without_hosts());
+    if !is_off && !gate && network && !grants.has_every_public_host() {
         return Err(Denial::new(Reason::HostsNeedGate, grants.allow("hosts", "*")).into());
     }
     Ok(Policy {
         level,
         gate,
         namespaces: level > 0 && support().namespaces,
-        network: grants.network,
+        network,
+        refuses_listening: grants.is_server_without_hosts(),
         diverts_lookups: !grants.has_every_public_host(),
         deny: grants.deny.clone(),
         home: grants.home.clone(),

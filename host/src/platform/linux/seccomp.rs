@@ -237,6 +237,9 @@ fn gate_sockets(policy: &Policy, calls: &mut Calls) {
     if !policy.network {
         return;
     }
+    if policy.refuses_listening {
+        calls.always(&[libc::SYS_listen]);
+    }
     calls.when_given(libc::SYS_sendto, 4);
     calls.always(&[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
     let sharing = MaskedEq((libc::CLONE_FILES | libc::CLONE_THREAD) as u64);

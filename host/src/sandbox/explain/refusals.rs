@@ -21,6 +21,9 @@ impl Witness {
             Refusal::Network if grants.is_shell() => {
                 Denial::new(Reason::NoNetwork, grants.allow("network", "true"))
             }
+            Refusal::Network if grants.grantee.is_server => {
+                Denial::new(Reason::ServerHasNoNetwork, grants.allow("hosts", "*"))
+            }
             Refusal::Network => Reason::ProgramsHaveNoNetwork.into(),
             Refusal::Signal => Reason::OtherProcess.into(),
         }

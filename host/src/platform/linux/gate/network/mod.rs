@@ -85,6 +85,7 @@ impl Gate {
         Some(match tracee.call {
             libc::SYS_socket => self.make_socket(tracee),
             libc::SYS_bind => self.bind(tracee),
+            libc::SYS_listen if self.policy.refuses_listening => self.listen_unless_ip(tracee),
             libc::SYS_listen => self.network.sockets.listen(tracee),
             libc::SYS_connect => self.connect(tracee),
             libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendmmsg => self.send(tracee),
@@ -103,6 +104,17 @@ impl Gate {
             return Err(self.refuse(Refusal::Network));
         }
         self.network.sockets.make(tracee)
+    }
+
+    /// On a copy, since another thread could swap the descriptor after a look.
+    fn listen_unless_ip(&mut self, tracee: &Tracee) -> Result<Answer> {
+        let socket = self.network.sockets.copy(tracee)?.ok_or(Errno::INVAL)?;
+        if sockets::Kind::of(&socket)? != sockets::Kind::Unix {
+            return Err(self.refuse(Refusal::Network));
+        }
+        rustix::net::listen(&socket, tracee.arguments[1] as i32)?;
+        self.network.sockets.let_go(&socket);
+        Ok(Answer::DONE)
     }
 
     fn ask(&mut self, pending: Pending, intent: Intent) -> Result<Answer> {
