@@ -5,6 +5,7 @@ import sys
 import connections
 import plugins
 import projects
+import servers
 from harness import finish, guard
 
 PARTS = {
@@ -13,6 +14,7 @@ PARTS = {
     "oauth": connections.oauth,
     "plugins": plugins.part,
     "projects": projects.part,
+    "servers": servers.part,
 }
 
 for name in sys.argv[1:]:
