@@ -83,6 +83,40 @@ fn a_file_too_large_to_keep_can_still_be_moved_back_and_its_only_copy_is_not_rem
 }
 
 #[test]
+fn appending_to_a_large_file_stores_none_of_it() {
+    let world = bounded();
+    let mut client = world.write("log", "0123456789".repeat(150_000)).client();
+    let mut trees = vec![world.tree("")];
+    client.ok("writeFile", json!({"path": "log", "content": "tool", "append": true}));
+    for script in ["echo a >> log; echo b >> log", "echo c >> log; mv log old"] {
+        trees.push(world.tree(""));
+        client.shell(script).ok();
+    }
+    lacks(client.ok("listChanges", json!({})), "NOT KEPT");
+    has(client.ok("listChanges", json!({"step": 2})), "[4 bytes appended]");
+    assert!(world.history_size() < 1 << 20);
+    world.config("");
+    for tree in trees.iter().rev() {
+        client.undo();
+        world.assert_tree("", tree);
+    }
+    for script in [
+        "echo d >> log; echo > log",
+        "echo d >> log; rm log",
+        "exec >> log; echo d; mv log old; echo e",
+    ] {
+        client.shell(script).ok();
+        client.undo();
+        world.assert_tree("", &trees[0]);
+    }
+    has(
+        client.shell("perl -e 'open F, \">>log\"; truncate F, 0; print F 1 x 2e6'").ok(),
+        "it was cut",
+    );
+    has(client.err("undo", json!({})), "Not kept");
+}
+
+#[test]
 fn steps_go_when_they_are_older_than_keep() {
     let world = World::new();
     let mut client = world.write("a", "x".repeat(1 << 20)).client();

@@ -198,7 +198,7 @@ fn a_background_process_makes_a_step_between_each_two_calls() {
 fn a_large_file_that_stays_open_belongs_to_the_step_that_opened_it() {
     let world = World::new();
     let mut client = world.write("log", "x".repeat(5 << 20)).client();
-    let script = "exec 3>> log; for n in 1 2 3; do until [ -e go$n ]; do sleep 0.01; done; echo $n >&3; done";
+    let script = "exec 3<> log; cat <&3 > /dev/null; for n in 1 2 3; do until [ -e go$n ]; do sleep 0.01; done; echo $n >&3; done";
     client.ok("startProcess", json!({"command": script}));
     for number in 1..=3 {
         world.write(&format!("go{number}"), "");
@@ -208,6 +208,41 @@ fn a_large_file_that_stays_open_belongs_to_the_step_that_opened_it() {
     eventually("it ended", || client.ok("processStatus", json!({})).contains("exit"));
     client.undo();
     assert_eq!(world.bytes("log").len(), 5 << 20);
+}
+
+#[test]
+fn a_write_through_a_mapping_from_an_earlier_step_is_a_step() {
+    let world = World::new();
+    let mut client = world.write("db", "0").client();
+    let script = r#"perl -e 'open F, "+<db"; $at = syscall(MMAP, 0, 1, 3, 1, fileno F, 0); close F; $| = 1;
+        while (<STDIN>) { pipe R, W; syswrite W, $_; syscall(READ, fileno R, $at, 1); print "done\n" }'"#;
+    let [map, read] = [libc::SYS_mmap, libc::SYS_read].map(|call| call.to_string());
+    let command = script.replace("MMAP", &map).replace("READ", &read);
+    let started = client.ok("startProcess", json!({"command": command}));
+    let id = started.lines().find_map(|line| line.strip_prefix("id: ")).unwrap();
+    for digit in ["1", "2", "3"] {
+        client.ok(
+            "writeProcessInput",
+            json!({"id": id, "input": format!("{digit}\n"), "waitFor": "done"}),
+        );
+        assert_eq!(world.read("db"), digit);
+        client.steps();
+    }
+    client.undo();
+    assert_eq!(world.read("db"), "2");
+}
+
+#[test]
+fn a_deleted_file_that_its_writer_goes_on_with_comes_back_as_it_was() {
+    use std::io::Write;
+    let world = World::new();
+    let mut client = world.write("log", "one\n").client();
+    let mut logger = fs::File::options().append(true).open(world.path("log")).unwrap();
+    client.shell("rm log").ok();
+    client.steps();
+    logger.write_all(b"two\n").unwrap();
+    client.undo();
+    assert_eq!(world.read("log"), "one\n");
 }
 
 #[test]

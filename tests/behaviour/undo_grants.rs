@@ -100,6 +100,18 @@ fn a_guarded_file_comes_back_only_as_the_user_had_it() {
 }
 
 #[test]
+fn no_tool_writes_where_an_undo_makes_its_files_ready() {
+    let world = World::new();
+    let staged = ".combined-mcp.undo-1/0";
+    let mut client = world.write(staged, "ready").write("a", "").client();
+    client.err("writeFile", json!({"path": staged, "content": ""}));
+    for script in ["echo x >> .comb*/0", "mv a .comb*/0", "ln .comb*/0 b"] {
+        has(client.shell(script).err(), "belongs to an undo");
+    }
+    assert_eq!(world.read(staged), "ready");
+}
+
+#[test]
 fn a_link_in_a_folders_place_leads_no_undo_out_of_the_project() {
     let world = World::new();
     let mut client = world.write("d/a", "one").client();

@@ -66,6 +66,9 @@ class Pass:
         step("copyFile", is_full(copy), to=str(copy), **{"from": folder})
         step("moveFile", is_full(moved), to=str(moved), **{"from": str(copy)})
         step("deleteFile", lambda _: not moved.exists(), path=str(moved), recursive=True)
+        latest = step("listChanges", "deleteFile: ", limit=1)
+        step("undo", is_full(moved), step=int(latest.split()[0]))
+        shutil.rmtree(moved)
         deep = self.root.joinpath(*"d" * (1 + self.size.files // 50))
         step("createDirectory", lambda _: deep.is_dir(), path=str(deep))
 

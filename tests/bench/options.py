@@ -10,6 +10,7 @@ PARTS = [
     "bounds",
     "sandbox",
     "network",
+    "history",
     "scale",
     "servers",
     "documents",
@@ -24,7 +25,7 @@ parser.add_argument(
     default="",
     help="only what matches. peers, sandbox, documents: a row's name. start: first, plugins. http: "
     "throughput, fairness, auth, sessions. bounds: waits, searches, unread, requests. "
-    "network: installs, connections, bulk. "
+    "network: installs, connections, bulk. history: small, large. "
     "scale: tools (or one transport), keys, body. servers: calls, idle",
 )
 parser.add_argument("--quick", action="store_true", help="few samples: shows only that it works")

@@ -172,6 +172,7 @@ fn guarded(kind: Guarded) -> &'static str {
         Guarded::ClientFile => {
             "holds a client's or editor's settings, or leads to them, and those start programs outside the sandbox"
         }
+        Guarded::Staged => "belongs to an undo that is under way",
         Guarded::OwnProgram => "is the server's own program",
     }
 }

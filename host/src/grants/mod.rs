@@ -164,7 +164,7 @@ impl Grants {
         // Lifting the guard on git's config would allow every key, and on the program everything.
         let remedy = match kind {
             Guarded::Hook | Guarded::ClientFile => self.allow_path(real, Access::Write),
-            Guarded::GitConfig | Guarded::OwnProgram => None,
+            Guarded::GitConfig | Guarded::OwnProgram | Guarded::Staged => None,
         };
         Denial::new(Reason::Planting(real.to_owned(), kind), remedy)
     }

@@ -17,6 +17,9 @@ use crate::paths::is_within;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
+/// How the folders start in which an undo makes its files ready.
+pub const STAGE_PREFIX: &str = ".combined-mcp.undo-";
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Guarded {
     Hook,
@@ -24,6 +27,8 @@ pub enum Guarded {
     GitConfig,
     ClientFile,
     OwnProgram,
+    /// It waits in an undo's stage, and may be on its way to a guarded name.
+    Staged,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -42,6 +47,13 @@ pub struct Guard {
 impl Guard {
     /// Why a file may not be written there.
     pub fn classify(&self, real: &Path) -> Option<Guarded> {
+        let is_stage = |name: &[u8]| {
+            name.get(..STAGE_PREFIX.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(STAGE_PREFIX.as_bytes()))
+        };
+        if real.as_os_str().as_encoded_bytes().split(|byte| *byte == b'/').any(is_stage) {
+            return Some(Guarded::Staged);
+        }
         let named = self.named.iter().filter(|(path, _)| is_within(real, path));
         let named = named.map(|(path, kind)| (path.as_path(), *kind));
         let of_clients = clients::matches(real)

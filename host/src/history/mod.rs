@@ -65,7 +65,10 @@ impl History {
 
     /// For the command line.
     pub fn open(config: &Config) -> Result<Self> {
-        Ok(Self::new(config, Arc::new(Store::new(&config.locations.state)?)))
+        Ok(Self::new(
+            config,
+            Arc::new(Store::new(&config.locations.state, crate::platform::has_writer)?),
+        ))
     }
 
     fn assignment(&self, label: Label, roots: Vec<PathBuf>) -> Assignment {

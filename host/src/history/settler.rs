@@ -26,7 +26,7 @@ pub struct Settler {
 impl Settler {
     /// Also finishes an undo that a crash has interrupted.
     pub fn start(config: &Config) -> Option<Arc<Self>> {
-        let store = Store::new(&config.locations.state);
+        let store = Store::new(&config.locations.state, crate::platform::has_writer);
         let store =
             store.inspect_err(|error| tracing::warn!("there is no history: {error}")).ok()?;
         let bounds = Mutex::new(config.file.history.bounds());

@@ -140,7 +140,14 @@ impl History {
             changes.iter().filter_map(|change| identity(change.after.as_ref(), contents)).collect();
         let is_lost = |change: &&Change| {
             let Some(stamp) = change.before.as_ref().and_then(Entry::stamp) else { return false };
-            contents.hash(stamp).is_none() && !left.contains(&Identity::File(contents.first(stamp)))
+            let grown = changes.iter().filter_map(|change| change.after.as_ref()?.stamp());
+            let is_appended_to = || {
+                contents.has_appends()
+                    && grown.clone().any(|long| contents.starts_with(long, stamp))
+            };
+            contents.hash(stamp).is_none()
+                && !is_appended_to()
+                && !left.contains(&Identity::File(contents.first(stamp)))
         };
         changes.iter().filter(is_lost).map(Change::path).collect()
     }

@@ -37,7 +37,8 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct FileState {
     pub stamp: Stamp,
-    /// The file whose contents it is known to have, after a move, a `chmod` or an undo.
+    /// The file whose contents it is known to have, after a move, a `chmod` or an undo. If that
+    /// was smaller, this one starts with them.
     pub origin: Option<Stamp>,
     /// For git's own files, which git rewrites without changing what they say.
     pub meaning: Option<Hash>,

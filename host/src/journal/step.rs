@@ -106,6 +106,8 @@ pub fn compose(
 #[derive(Default)]
 pub struct Contents {
     origins: HashMap<Stamp, Stamp>,
+    /// Each version that came of appending, with the one that it starts with.
+    starts: Vec<(Stamp, Stamp)>,
     /// By the first version that had them.
     hashes: HashMap<Stamp, Hash>,
 }
@@ -119,6 +121,9 @@ impl Contents {
     }
 
     pub(super) fn add_origin(&mut self, stamp: Stamp, origin: Stamp) {
+        if stamp.size != origin.size {
+            return self.starts.push((stamp, origin));
+        }
         let (stamp, origin) = (self.first(stamp), self.first(origin));
         if stamp != origin {
             self.origins.insert(stamp, origin);
@@ -149,6 +154,25 @@ impl Contents {
             Some((a, b)) => a == b,
             None => a.stamp.matches(b.stamp) || self.first(a.stamp) == self.first(b.stamp),
         }
+    }
+
+    /// Whether `long` is known to have come of appending to `short`.
+    pub fn starts_with(&self, mut long: Stamp, short: Stamp) -> bool {
+        while long.size > short.size {
+            let is_long = |(stamp, start): &&(Stamp, Stamp)| {
+                start.size < long.size && self.first(*stamp) == self.first(long)
+            };
+            match self.starts.iter().find(is_long) {
+                Some((_, start)) if self.first(*start) == self.first(short) => return true,
+                Some((_, start)) => long = *start,
+                None => break,
+            }
+        }
+        false
+    }
+
+    pub fn has_appends(&self) -> bool {
+        !self.starts.is_empty()
     }
 
     pub fn are_alike(&self, a: Option<&Entry>, b: Option<&Entry>) -> bool {

@@ -9,7 +9,7 @@ pub use linux::allocator::{release_free_pages, with_lean_heap};
 pub use linux::files::{Names, exchange, is_remote, rename_to_free_name, sync_file_system};
 pub use linux::helper::run as run_helper;
 pub use linux::landlock::{enforcement, sandbox_level};
-pub use linux::lease::{Lease, Leased};
+pub use linux::lease::{Lease, Leased, has_writer};
 pub use linux::locks::{is_range_locked, try_lock_range, unlock_range};
 pub use linux::peer::{Holder, holder_of, is_command, is_own_user};
 pub use linux::probe::{namespaces_advice, run as run_probe, support};

@@ -86,6 +86,7 @@ pub enum Loss {
     TooLarge,
     DiskFull,
     Unreadable,
+    Cut,
     Unwritable,
     OtherFormat,
 }
@@ -107,6 +108,7 @@ impl fmt::Display for Loss {
             Self::TooLarge => "too large for size in [history]",
             Self::DiskFull => "the disk is full",
             Self::Unreadable => "it cannot be read",
+            Self::Cut => "it was cut while it was open for appending",
             Self::Unwritable => "the history cannot be written",
             Self::OtherFormat => "the history has another version's format",
         })

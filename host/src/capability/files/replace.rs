@@ -126,7 +126,7 @@ pub fn append(files: &FileAccess, locked: &LockedFile, contents: &[u8]) -> Resul
     let real = locked.path();
     let parent = files.create_parent(real)?;
     // Appending by the kernel is right even beside a writer that takes no lock, such as a logger.
-    let file = files.record(Act::Write(real), || {
+    let file = files.record(Act::Append(real), || {
         let (mut file, before) =
             files.open(real, OFlags::RDWR | OFlags::APPEND | OFlags::CREATE)?;
         if let Err(error) = file.write_all(contents).and_then(|()| file.sync_all()) {

@@ -8,7 +8,7 @@ use crate::history::History;
 use crate::journal::git::{self, Role};
 use crate::journal::{Act, Disk, Entry, Kind, Recorder};
 use crate::paths;
-use crate::platform::{Lease, Leased, rename_to_free_name};
+use crate::platform::{has_writer, rename_to_free_name};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
@@ -205,8 +205,12 @@ impl Applier<'_> {
             };
         };
         // It was put in place before a crash.
-        if self.disk.stat(staged).is_none() {
+        let Some(ready) = self.disk.look(staged, None) else {
             return if found.is_some() { Ok(()) } else { Err(changed()) };
+        };
+        // What was checked as a file must not arrive as a link or a folder.
+        if wanted.file().is_some() && ready.file().is_none() {
+            return Err(changed());
         }
         if self.is_shared(action, found.as_ref()) {
             self.rewrite(real, staged)?;
@@ -247,7 +251,7 @@ impl Applier<'_> {
         let inodes = [found, action.present.as_ref(), action.wanted.as_ref()]
             .map(|entry| Some(entry?.stamp()?.inode));
         let is_same_file = inodes[0].is_some() && inodes.iter().all(|inode| *inode == inodes[0]);
-        let may_be_rewritten = matches!(action.source, Source::Stored(_))
+        let may_be_rewritten = !matches!(action.source, Source::Moved(_))
             && action.wanted.as_ref().is_some_and(|wanted| !wanted.was_guarded);
         if !is_same_file || !may_be_rewritten {
             return false;
@@ -258,7 +262,7 @@ impl Applier<'_> {
             .and_then(Entry::stamp)
             .is_some_and(|stamp| stamp.has_other_names());
         let is_in_use = |(file, stat): (File, rustix::fs::Stat)| {
-            had_other_names && stat.st_nlink > 1 || matches!(Lease::take(&file), Leased::HasWriter)
+            had_other_names && stat.st_nlink > 1 || has_writer(&file)
         };
         self.disk.file(action.path()).is_ok_and(is_in_use)
     }

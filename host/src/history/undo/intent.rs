@@ -2,7 +2,7 @@
 
 use super::plan::Action;
 use super::{apply, stage};
-use crate::guard::Guard;
+use crate::guard::{Guard, STAGE_PREFIX};
 use crate::history::{History, Reach};
 use crate::journal::{Recorder, decode, encode};
 use crate::paths;
@@ -72,7 +72,7 @@ impl Intent {
             label,
             roots: roots.into_iter().map(Into::into).collect(),
             guard: grants.guard_for_commands(&grants.survey()),
-            stage_name: format!(".undo-{}", crate::random::short_id()),
+            stage_name: format!("{STAGE_PREFIX}{}", crate::random::short_id()),
             anchors: stage::anchors(&actions),
             actions,
         }
@@ -82,7 +82,8 @@ impl Intent {
 impl History {
     /// Returns what the reply should add.
     pub(super) fn carry_out(&self, lock: &UndoLock, intent: &Intent) -> Result<String> {
-        let written = lock.append(intent);
+        let written =
+            self.store.despite_full_disk(|| lock.clear().and_then(|()| lock.append(intent)));
         written
             .inspect_err(|_| drop(lock.clear()))
             .context("Nothing was undone: cannot write in the history")?;

@@ -5,6 +5,7 @@ mod guarded;
 mod intent;
 mod objects;
 mod plan;
+mod sources;
 mod stage;
 
 use super::summary::some_of;

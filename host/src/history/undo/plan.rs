@@ -1,7 +1,6 @@
 //! Working out, without changing anything, what an undo must do at each path.
 
 use super::Request;
-use crate::history::summary::{Identity, identity};
 use crate::history::{History, Reach};
 use crate::journal::git::{self, Role};
 use crate::journal::{Change, Contents, Entry, FileState, Hash, Kind, copy_and_hash};
@@ -30,6 +29,7 @@ pub enum Source {
     Entry,
     /// They are there already, and only the mode differs.
     InPlace,
+    /// As with `Copied`, they may be only the start of what is there.
     Stored(Hash),
     /// The step has moved them to this path, which the undo takes them from.
     Moved(OsString),
@@ -96,7 +96,7 @@ pub struct Planner<'a> {
     pub interrupted: HashSet<OsString>,
 }
 
-type Actions = BTreeMap<OsString, Action>;
+pub type Actions = BTreeMap<OsString, Action>;
 
 impl Planner<'_> {
     pub fn plan(&self, contents: &mut Contents) -> Result<Plan> {
@@ -121,7 +121,7 @@ impl Planner<'_> {
         if plan.is_partial && !self.changes.iter().any(|change| self.request.selects(change)) {
             bail!("The step changed none of those paths.");
         }
-        self.find_sources(&mut actions, &mut plan, contents);
+        plan.lost = self.find_sources(&mut actions, contents);
         let going = fates.iter().filter(|(_, fate)| **fate == Fate::Goes).map(|(git, _)| *git);
         self.clear_folders(&mut actions, going.collect())?;
         self.add_parents(&mut actions)?;
@@ -149,7 +149,7 @@ impl Planner<'_> {
 
     /// What is at a change's path now. If only its hash can tell whether it has changed, that is
     /// learnt too.
-    fn look(&self, change: &Change, contents: &mut Contents) -> Option<Entry> {
+    pub fn look(&self, change: &Change, contents: &mut Contents) -> Option<Entry> {
         let disk = &self.history.store.disk;
         let mut present = disk.look(change.path(), change.git_folder())?;
         let known = || change.before.iter().chain(&change.after);
@@ -208,118 +208,6 @@ impl Planner<'_> {
         };
         action.is_forced = has_changed && may_conflict;
         is_needed.then_some(action)
-    }
-
-    fn find_sources(&self, actions: &mut Actions, plan: &mut Plan, contents: &mut Contents) {
-        let mut holders: HashMap<Identity, &Change> = HashMap::new();
-        for change in
-            self.changes.iter().filter(|change| self.reach.may_see(change.path(), self.made_by))
-        {
-            holders.extend(
-                identity(change.after.as_ref(), contents).map(|identity| (identity, change)),
-            );
-        }
-        let wanted = actions.values().filter_map(|action| {
-            let holder = holders.get(&identity(action.wanted.as_ref(), contents)?).copied();
-            Some((action.path.clone(), holder))
-        });
-        let mut taken = HashSet::new();
-        let mut sources = Vec::new();
-        for (path, holder) in wanted.collect::<Vec<_>>() {
-            let holder = holder.filter(|holder| holder.path != path);
-            let may_move = holder.is_some_and(|holder| {
-                actions.contains_key(&holder.path) && !taken.contains(&holder.path)
-            });
-            let source = self.source_for(&actions[&path], holder, may_move, contents);
-            if let Some(Source::Moved(from)) = &source {
-                taken.insert(from.clone());
-            }
-            sources.push((path, source));
-        }
-        for (path, source) in sources {
-            let Some(action) = actions.get_mut(&path) else { continue };
-            match source {
-                Some(source) => action.source = source,
-                None => {
-                    plan.lost.extend(
-                        action
-                            .wanted
-                            .take()
-                            .and_then(|wanted| wanted.stamp())
-                            .map(|_| path.clone().into()),
-                    );
-                    if !taken.contains(&path) {
-                        actions.remove(&path);
-                    }
-                }
-            }
-        }
-        // A cache is only ever moved, and the refs in a file that returns need no files of their own.
-        let packed: HashSet<_> = actions
-            .values()
-            .filter(|action| action.role() == Some(Role::PackedRefs))
-            .map(|action| action.path.clone())
-            .collect();
-        actions.retain(|path, action| {
-            match (
-                action.present.as_ref().map(|entry| &entry.kind),
-                action.wanted.as_ref().map(|entry| &entry.kind),
-            ) {
-                (Some(Kind::Cache(_)), None) => taken.contains(path),
-                (None, Some(Kind::Ref { is_loose: false, .. }))
-                | (Some(Kind::Ref { is_loose: false, .. }), None) => action
-                    .git_folder()
-                    .is_none_or(|git| !packed.contains(git.join(git::PACKED_REFS).as_os_str())),
-                (_, Some(Kind::Unknown)) => false,
-                _ => true,
-            }
-        });
-    }
-
-    /// `holder` is the path that the step has moved the wanted entry to.
-    fn source_for(
-        &self,
-        action: &Action,
-        holder: Option<&Change>,
-        may_move: bool,
-        contents: &mut Contents,
-    ) -> Option<Source> {
-        let held = holder.and_then(|holder| self.look(holder, contents));
-        let moved = holder.filter(|_| may_move).map(|holder| Source::Moved(holder.path.clone()));
-        let Some(wanted) = action.wanted.as_ref()?.file() else {
-            return moved.filter(|_| {
-                held.is_some_and(|held| {
-                    Some(held.kind) == action.wanted.clone().map(|wanted| wanted.kind)
-                })
-            });
-        };
-        if action
-            .present
-            .as_ref()
-            .and_then(Entry::file)
-            .is_some_and(|present| contents.are_same(present, wanted))
-        {
-            return Some(Source::InPlace);
-        }
-        let held = held.as_ref().and_then(Entry::file);
-        // A command may still have the moved file open, or a link to it.
-        let is_guarded = || {
-            self.reach.guarded(action.path(), false, self.made_by).is_some()
-                || action.wanted.as_ref().is_some_and(|wanted| wanted.was_guarded)
-        };
-        let stored =
-            contents.hash(wanted.stamp).filter(|hash| self.history.store.has_contents(hash));
-        let is_intact = |held: &&FileState| {
-            contents.are_same(held, wanted)
-                || held.meaning.is_some() && held.meaning == wanted.meaning
-        };
-        match held.filter(is_intact).zip(holder) {
-            Some(_) if may_move && !is_guarded() => moved,
-            _ if stored.is_some() => stored.map(Source::Stored),
-            Some((held, holder)) => Some(Source::Copied(holder.path.clone(), held.clone())),
-            // It has changed since it was moved, which only `force` gets past.
-            None => moved.filter(|_| held.is_some() && !is_guarded()),
-        }
     }
 
     /// A folder that must make way has to lose what others have put in it.

@@ -215,6 +215,10 @@ impl Maker<'_> {
                 }
                 let file = create()?;
                 self.copy(&action.source, &file)?;
+                // An index that says the same may have another size.
+                if state.meaning.is_none() && file.metadata()?.len() > state.stamp.size {
+                    file.set_len(state.stamp.size)?;
+                }
                 // A file that replaces another must look new, or a build would not notice it.
                 if action.present.is_none() {
                     set_time(&file, state.stamp.modified)?;

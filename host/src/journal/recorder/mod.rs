@@ -1,5 +1,6 @@
 //! Recording one step after another. Whoever changes a file does so through `Recorder::record`.
 
+mod appends;
 mod folders;
 mod moves;
 mod open_files;
@@ -30,6 +31,8 @@ pub enum Act<'a> {
     Create(&'a Path),
     /// A file, which may be new, is opened for writing and stays so.
     Open(&'a Path),
+    /// Likewise, only to add to its end.
+    Append(&'a Path),
     /// A file, which may be new, is written in place and is then done with.
     Write(&'a Path),
     /// A folder, a link or a FIFO is made.
@@ -57,7 +60,7 @@ impl<'a> Act<'a> {
         match self {
             Self::Create(path) | Self::Open(path) | Self::Write(path) | Self::Make(path) => path,
             Self::Replace(path) | Self::Remove(path) | Self::Restyle(path) => path,
-            Self::Retime(path) | Self::Exchange(_, path) => path,
+            Self::Append(path) | Self::Retime(path) | Self::Exchange(_, path) => path,
             Self::Link { to, .. } | Self::Move { to, .. } => to,
         }
     }
@@ -90,6 +93,8 @@ struct Progress {
     open: HashSet<PathBuf>,
     /// Those of them that another program has written too.
     disputed: HashSet<PathBuf>,
+    /// Those that are open only for appending, each with a sample of its old contents.
+    appending: HashMap<PathBuf, Hash>,
     is_labelled: bool,
     /// Why the step could not even begin.
     failure: Option<Loss>,
@@ -107,7 +112,7 @@ struct Tracked {
     is_new: bool,
     /// As the step has left it.
     left: Option<Entry>,
-    /// The file from before the step whose contents it still has.
+    /// The file from before the step whose contents it still has, or starts with.
     origin: Option<Stamp>,
 }
 
@@ -179,6 +184,7 @@ impl Recorder {
             Act::Create(path) => drop(self.touch_as(path, Some(None))),
             Act::Make(path) | Act::Restyle(path) | Act::Retime(path) => drop(self.touch(path)),
             Act::Open(path) | Act::Write(path) => self.touch_and_save(path, Saving::Copy),
+            Act::Append(path) => self.prepare_append(path),
             Act::Replace(path) => self.touch_and_save(path, Saving::Cheapest),
             Act::Remove(path) => self.touch_and_save(path, Saving::Link),
             Act::Link { from, to } => return self.prepare_link(from, to),
@@ -199,7 +205,7 @@ impl Recorder {
     fn conclude(&mut self, act: Act, moves: Vec<moves::Moved>) {
         self.step.linked = None;
         match act {
-            Act::Create(path) | Act::Open(path) => self.leave_open(path),
+            Act::Create(path) | Act::Open(path) | Act::Append(path) => self.leave_open(path),
             Act::Write(path) | Act::Make(path) | Act::Replace(path) => self.leave_new(path),
             Act::Remove(path) => self.leave_empty(path),
             Act::Restyle(path) | Act::Retime(path) => self.leave(path),

@@ -58,6 +58,12 @@ impl Recorder {
         is_top: bool,
         is_free: bool,
     ) -> Option<Moved> {
+        if self.step.appending.contains_key(&from) {
+            self.save(&from, Saving::Copy);
+        }
+        if self.is_open(&from) {
+            self.disown(&from);
+        }
         let source = self.touch(&from).map(|tracked| (tracked.left.clone(), tracked.origin));
         let target = self.touch_as(&to, is_free.then_some(None)).map(|tracked| tracked.git);
         let is_open = match (&source, target) {

@@ -39,7 +39,9 @@ impl Recorder {
     pub(super) fn leave_open(&mut self, real: &Path) {
         let Some(tracked) = self.step.paths.get(real.as_os_str()) else { return };
         let existed = tracked.left.is_some();
-        self.disown(real);
+        if !self.step.appending.contains_key(real) {
+            self.disown(real);
+        }
         self.step.open.insert(real.to_owned());
         // Opening may have given the name a file of its own.
         if existed {
@@ -88,14 +90,18 @@ impl Recorder {
         let has_changed = tracked.left.as_ref().map(|left| (left.stamp(), left.mode))
             != found.as_ref().map(|found| (found.stamp(), found.mode));
         let is_in_git = tracked.git.is_some();
+        let has_only_grown = has_changed && !is_replaced && self.has_only_grown(real);
         if is_closed || is_replaced {
             self.step.open.remove(real);
+            self.step.appending.remove(real);
         }
         if is_replaced || !has_changed && !is_closed {
             return;
         }
         if has_changed {
-            self.disown(real);
+            if !has_only_grown {
+                self.disown(real);
+            }
             let _ = self.begin();
         }
         if is_in_git { self.leave(real) } else { self.leave_as(real, found) }
@@ -137,27 +143,35 @@ impl Recorder {
             let Some(tracked) = self.step.paths.get(path.as_os_str()) else { continue };
             let stamp = tracked.left.as_ref().and_then(Entry::stamp);
             let is_large = stamp.is_some_and(|stamp| stamp.size > MOST_CARRIED_BYTES);
+            let is_appended = self.step.appending.contains_key(&path);
+            let owner = (is_large && !is_appended).then(|| ended.clone());
             carried.retain(|known| known.path != path);
-            let (git, left) = (tracked.git, tracked.left.clone());
-            open.push(Carried { path, git, left, owner: is_large.then(|| ended.clone()) });
+            open.push((
+                Carried { path, git: tracked.git, left: tracked.left.clone(), owner },
+                is_appended,
+            ));
         }
         self.end_part();
         self.extend_owners(carried);
-        for file in open {
+        let losses = self.take_losses();
+        for (file, is_appended) in open {
             if file.owner.is_some() {
                 carried.push(file);
             } else if self.track(&file.path, file.git, None).is_ok() {
-                self.save(&file.path, Saving::Copy);
-                self.leave_new(&file.path);
-                self.step
-                    .carried
-                    .extend(self.fingerprint(&file.path).map(|print| (file.path.clone(), print)));
-                self.step.open.insert(file.path);
+                self.carry(file.path, is_appended);
             }
         }
         // A copy that was not needed after all is no loss, and the step's listing names one that was.
-        self.losses = Default::default();
+        self.losses = losses;
         let _ = self.flush();
+    }
+
+    fn carry(&mut self, real: PathBuf, is_appended: bool) {
+        if !is_appended || !self.start_appending(&real) {
+            self.save(&real, Saving::Copy);
+            self.step.carried.extend(self.fingerprint(&real).map(|print| (real.clone(), print)));
+        }
+        self.leave_open(&real);
     }
 
     /// Adds what has become of each large open file to the step that it stays with. This must come

@@ -90,6 +90,7 @@ impl Recorder {
             }
             // What somebody else has saved meanwhile is what an undo goes back to.
             self.step.open.remove(real);
+            self.step.appending.remove(real);
             self.step.shared.retain(|shared, _| Some(*shared) != inode(&found));
         }
         self.start_from(real, git, found)
@@ -143,6 +144,8 @@ impl Recorder {
         let Some(tracked) = self.step.paths.get(real.as_os_str()) else { return };
         let stamp = tracked.left.as_ref().and_then(Entry::stamp);
         let Some((origin, stamp)) = tracked.origin.zip(stamp) else { return };
+        let has_grown = self.step.appending.remove(real).is_some() || stamp.size != origin.size;
+        let how = if has_grown { Saving::Copy } else { how };
         if self.step.saved.insert(origin)
             && let Err(why) = self.keep(real, origin, stamp, how)
         {
@@ -163,8 +166,8 @@ impl Recorder {
                 return Ok(());
             }
         }
-        let (file, stat) = self.store.disk.file(real).map_err(|_| Loss::Unreadable)?;
-        self.log()?.copy(origin, file, stat.st_size as u64)
+        let (file, _) = self.store.disk.file(real).map_err(|_| Loss::Unreadable)?;
+        self.log()?.copy(origin, file, origin.size)
     }
 
     /// For a path that has new contents.

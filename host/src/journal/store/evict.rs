@@ -36,7 +36,7 @@ impl Store {
         let mut stored = needed_contents.map(|usage| usage.size).sum::<u64>();
         stored += steps.iter().map(|step| step.size).sum::<u64>();
 
-        let reserved = ledger::update(folder, |ledger| ledger.reserved())?;
+        let reserved = ledger::update(folder, |ledger| ledger.reserved(bounds))?;
         // Dropping every step is of no use if even that leaves too little.
         let most = bounds.size.checked_sub(reserved + needed);
         let most = most.unwrap_or(bounds.size.saturating_sub(reserved));

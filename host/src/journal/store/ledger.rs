@@ -1,6 +1,6 @@
 //! Keeping the history within its size. Room is reserved here before anything is written.
 
-use super::{BLOCK_BYTES, Depth, JOURNALS, Store, open_private};
+use super::{BLOCK_BYTES, Depth, JOURNALS, SPARE, Store, open_private};
 use crate::journal::frame;
 use crate::journal::log::LOG;
 use crate::policy::step::{Bounds, Loss};
@@ -13,6 +13,7 @@ use std::os::unix::fs::FileExt;
 
 /// The history's own folders and small files.
 pub const FIXED_BYTES: u64 = 8 * BLOCK_BYTES;
+const MOST_SPARE_BYTES: u64 = 128 << 10;
 /// A journal's folder, and the last block of its log.
 const JOURNAL_BYTES: u64 = 2 * BLOCK_BYTES;
 
@@ -35,13 +36,30 @@ pub struct Account {
 }
 
 impl Ledger {
-    pub fn reserved(&self) -> u64 {
-        FIXED_BYTES + self.journals.values().map(|account| account.reserved).sum::<u64>()
+    pub fn reserved(&self, bounds: Bounds) -> u64 {
+        FIXED_BYTES
+            + spare_bytes(bounds)
+            + self.journals.values().map(|account| account.reserved).sum::<u64>()
     }
 
     pub fn free(&self, bounds: Bounds) -> u64 {
-        self.stored.map_or(0, |stored| bounds.size.saturating_sub(stored + self.reserved()))
+        self.stored.map_or(0, |stored| bounds.size.saturating_sub(stored + self.reserved(bounds)))
     }
+}
+
+fn spare_bytes(bounds: Bounds) -> u64 {
+    MOST_SPARE_BYTES.min(bounds.size / 256)
+}
+
+/// Only where the disk has room for it many times over.
+pub fn keep_spare(folder: &Dir, bounds: Bounds) -> io::Result<()> {
+    let (file, size) = (open_private(folder, SPARE)?, spare_bytes(bounds));
+    let disk = rustix::fs::fstatvfs(&file)?;
+    if file.metadata()?.len() != size && disk.f_bavail.saturating_mul(disk.f_frsize) > 8 * size {
+        file.set_len(0)?;
+        rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, size)?;
+    }
+    Ok(())
 }
 
 /// Reads the ledger under its lock, and writes it back if `change` has changed it.

@@ -5,6 +5,7 @@
 //! | `format` | The version of all this |
 //! | `ledger` | How much room is taken |
 //! | `settling` | The lock for all that follows. It is not empty while those change. |
+//! | `spare` | Disk space that is given up when the disk is full, so that an undo can free more |
 //! | `journals/ID/` | What a recorder has written |
 //! | `contents/HASH` | The contents of files |
 //! | `projects/NAME/NUMBER-KEY` | The steps |
@@ -12,6 +13,7 @@
 mod evict;
 mod fold;
 mod ledger;
+mod reduce;
 mod settle;
 
 pub use settle::Depth;
@@ -32,6 +34,7 @@ const FORMAT: &str = "1\n";
 const JOURNALS: &str = "journals";
 const CONTENTS: &str = "contents";
 const PROJECTS: &str = "projects";
+const SPARE: &str = "spare";
 const BLOCK_BYTES: u64 = 4096;
 /// For a file's name in its folder.
 const NAME_BYTES: u64 = 128;
@@ -44,6 +47,7 @@ pub(super) fn on_disk(size: u64) -> u64 {
 pub struct Store {
     pub disk: Disk,
     path: PathBuf,
+    has_writer: fn(&File) -> bool,
 }
 
 /// A step's file.
@@ -55,8 +59,12 @@ pub struct StepFile {
 
 impl Store {
     /// It makes nothing. In a helper this must come before any namespace.
-    pub fn new(state: &Path) -> io::Result<Self> {
-        Ok(Self { disk: Disk::new()?, path: paths::resolve(state, true)?.real.join("history") })
+    pub fn new(state: &Path, has_writer: fn(&File) -> bool) -> io::Result<Self> {
+        Ok(Self {
+            has_writer,
+            disk: Disk::new()?,
+            path: paths::resolve(state, true)?.real.join("history"),
+        })
     }
 
     pub fn exists(&self) -> bool {
@@ -106,6 +114,14 @@ impl Store {
     pub fn project_folder(&self, project: &str) -> io::Result<Dir> {
         self.folder()?;
         self.open_or_make(&self.path.join(PROJECTS).join(project))
+    }
+
+    /// Tries once more without the spare space, if the disk is full.
+    pub fn despite_full_disk<T>(&self, work: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        work().or_else(|error| {
+            let is_full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+            if is_full && self.folder()?.remove_file(SPARE).is_ok() { work() } else { Err(error) }
+        })
     }
 
     /// Of a file in a project's folder. It is 0 if there is none.
@@ -162,11 +178,12 @@ fn open_private(folder: &Dir, name: impl AsRef<Path>) -> io::Result<File> {
 }
 
 /// Replaces a file all at once. Only the holder of the `settling` lock may call this.
-fn write_whole(folder: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write_whole(folder: &Dir, path: &Path, mut bytes: impl io::Read) -> io::Result<()> {
     const TEMPORARY: &str = "new";
     let _ = folder.remove_file(TEMPORARY);
-    let written = open_private(folder, TEMPORARY).and_then(|mut file| file.write_all(bytes));
+    let written =
+        open_private(folder, TEMPORARY).and_then(|mut file| io::copy(&mut bytes, &mut file));
     written
-        .and_then(|()| folder.rename(TEMPORARY, folder, path))
+        .and_then(|_| folder.rename(TEMPORARY, folder, path))
         .inspect_err(|_| drop(folder.remove_file(TEMPORARY)))
 }

@@ -2,28 +2,22 @@
 
 use super::fold::{self, Folded};
 use super::ledger::{self, Ledger};
+use super::reduce::reduce;
 use super::{
     JOURNALS, PROJECTS, StepFile, Store, contents_path, on_disk, open_private, write_whole,
 };
-use crate::journal::entry::{Entry, Hash, Kind, Stamp, copy_and_hash, now};
+use crate::journal::entry::{Hash, Stamp, copy_and_hash, now};
 use crate::journal::frame;
 use crate::journal::log::{Keeping, LOG};
-use crate::journal::step::{Change, Contents, Part, Step};
+use crate::journal::step::{Part, Step};
 use crate::policy::step::{Bounds, Label};
 use cap_std::fs::Dir;
 use rustix::fs::{AtFlags, Mode};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-
-/// Of the files that a step has written, this much is hashed. By their hashes an undo knows them
-/// even after the user has saved them again unchanged.
-const MOST_HASHED_BYTES: u64 = 64 << 20;
-/// Of a step that wrote no more files than this, the small ones are stored, for its diff.
-const MOST_SHOWN_FILES: usize = 100;
-const MOST_SHOWN_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
@@ -58,7 +52,10 @@ struct Settling<'a> {
 impl Store {
     /// Brings the steps up to date, and drops those that are too old or too many.
     pub fn settle(&self, depth: Depth, bounds: Bounds) -> io::Result<()> {
-        if self.exists() { self.settle_with_room(depth, bounds, 0) } else { Ok(()) }
+        if !self.exists() {
+            return Ok(());
+        }
+        self.despite_full_disk(|| self.settle_with_room(depth, bounds, 0))
     }
 
     pub(super) fn settle_with_room(
@@ -74,7 +71,7 @@ impl Store {
         lock.set_len(1)?;
         let filed = self.file_journals(&folder, depth, bounds);
         let ledger = ledger::update(&folder, |ledger| ledger.clone())?;
-        let total = ledger.stored.map(|stored| stored + ledger.reserved() + needed);
+        let total = ledger.stored.map(|stored| stored + ledger.reserved(bounds) + needed);
         let has_expired = ledger.oldest.is_some_and(|oldest| oldest < expiry(bounds));
         if was_interrupted
             || filed.is_err()
@@ -83,6 +80,7 @@ impl Store {
         {
             self.evict(&folder, bounds, needed)?;
         }
+        let _ = ledger::keep_spare(&folder, bounds);
         lock.set_len(0).and(filed)
     }
 
@@ -171,7 +169,7 @@ impl Journal {
         if !found.has_other_names() && stat.st_mode & 0o400 == 0 {
             rustix::fs::chmodat(&self.folder, &name, Mode::RUSR, AtFlags::empty()).ok()?;
         }
-        Some(copy_and_hash(self.folder.open(name).ok()?, io::sink()).ok()?.0)
+        Some(copy_and_hash(self.folder.open(name).ok()?.take(then.size), io::sink()).ok()?.0)
     }
 }
 
@@ -206,7 +204,7 @@ impl Settling<'_> {
                 origins: Vec::new(),
                 unrecorded,
             };
-            let written = self.reduce(&mut part);
+            let written = reduce(&mut part, &self.kept, &self.store.disk);
             hashes.extend(part.hashes.iter().copied());
             if !part.changes.is_empty()
                 || unrecorded > 0
@@ -249,70 +247,11 @@ impl Settling<'_> {
         (file, Step { number, label, parts: parts.unwrap_or_default() })
     }
 
-    /// Drops the paths that ended as they began. Returns the small files that the step has written.
-    fn reduce(&self, part: &mut Part) -> Vec<(Hash, Vec<u8>)> {
-        forget_unmoved_caches(&mut part.changes);
-        let mut contents = Contents::default();
-        for file in part.changes.iter().filter_map(|change| change.after.as_ref()?.file()) {
-            if let Some(origin) = file.origin.filter(|origin| *origin != file.stamp) {
-                contents.add_origin(file.stamp, origin);
-                part.origins.push((file.stamp, origin));
-            }
-        }
-        let (mut hashes, mut written) = (HashMap::new(), Vec::new());
-        let mut budget = MOST_HASHED_BYTES;
-        let is_small_step =
-            part.changes.iter().filter(|change| change.git.is_none()).count() <= MOST_SHOWN_FILES;
-        for change in &part.changes {
-            hashes.extend(
-                stamps_of(change).filter_map(|stamp| Some((stamp, *self.kept.get(&stamp)?))),
-            );
-            let after = change.after.as_ref().and_then(Entry::stamp);
-            let wanted = |after: &Stamp| {
-                change.git.is_none() && after.size <= budget && !hashes.contains_key(after)
-            };
-            let Some(after) = after.filter(wanted) else { continue };
-            budget -= after.size;
-            let is_shown = is_small_step && after.size <= MOST_SHOWN_BYTES;
-            let mut bytes = Vec::new();
-            if let Some(hash) =
-                self.hash_in_place(change.path(), after, is_shown.then_some(&mut bytes))
-            {
-                hashes.insert(after, hash);
-                written.extend(is_shown.then_some((hash, bytes)));
-            }
-        }
-        hashes.iter().for_each(|(stamp, hash)| contents.add_hash(*stamp, *hash));
-        part.changes.retain(|change| contents.is_real(change));
-        let stamps = part.changes.iter().flat_map(stamps_of);
-        part.hashes = stamps.filter_map(|stamp| Some((stamp, hashes.remove(&stamp)?))).collect();
-        written.retain(|(hash, _)| part.hashes.iter().any(|(_, known)| known == hash));
-        written
-    }
-
-    /// The hash of one of the user's files, if it is still as the step left it.
-    fn hash_in_place(
-        &self,
-        real: &Path,
-        stamp: Stamp,
-        bytes: Option<&mut Vec<u8>>,
-    ) -> Option<Hash> {
-        let (file, _) = self.store.disk.file(real).ok()?;
-        let is_as_left =
-            || rustix::fs::fstat(&file).is_ok_and(|stat| Stamp::of(&stat).matches(stamp));
-        let start = is_as_left().then(|| (&file).take(stamp.size))?;
-        let hashed = match bytes {
-            Some(bytes) => copy_and_hash(start, bytes),
-            None => copy_and_hash(start, io::sink()),
-        };
-        Some(hashed.ok().filter(|_| is_as_left())?.0)
-    }
-
     fn write_step(&mut self, file: StepFile, step: &Step) -> io::Result<()> {
         let project = &step.label.project;
         self.store.project_folder(project)?;
         let (old, bytes) = (self.folder.metadata(&file.path).ok(), frame::encode(step));
-        write_whole(self.folder, &file.path, &bytes)?;
+        write_whole(self.folder, &file.path, &bytes[..])?;
         self.growth += on_disk(bytes.len() as u64) as i64;
         self.growth -= old.as_ref().map_or(0, |old| on_disk(old.len()) as i64);
         self.oldest = self.oldest.into_iter().chain([step.time()]).min();
@@ -335,7 +274,7 @@ impl Settling<'_> {
             };
             if ledger::update(self.folder, take).unwrap_or(false) {
                 allowance -= size;
-                let _ = write_whole(self.folder, &contents_path(hash), bytes);
+                let _ = write_whole(self.folder, &contents_path(hash), &bytes[..]);
             }
         }
     }
@@ -357,47 +296,29 @@ impl Settling<'_> {
                 if journal.log.read_exact_at(&mut bytes, offset).is_err() {
                     return Ok(());
                 }
-                write_whole(self.folder, &path, &bytes)?;
+                write_whole(self.folder, &path, &bytes[..])?;
                 size
             }
-            Keeping::Copied { name, .. } | Keeping::Linked { name, .. } => {
+            Keeping::Copied { name, size, .. }
+            | Keeping::Linked { name, stamp: Stamp { size, .. } } => {
                 let name = name.to_string();
-                let Ok(stat) = rustix::fs::statat(&journal.folder, &name, AtFlags::empty()) else {
+                let Ok(file) = journal.folder.open(&name).map(|file| file.into_std()) else {
                     return Ok(());
                 };
+                let found = file.metadata()?;
                 // A file that still has its own name was never removed, or is only about to be.
-                if stored_size == Some(stat.st_size as u64) || stat.st_nlink > 1 && is_open {
+                if stored_size == Some(size) || found.nlink() > 1 && is_open {
                     return Ok(());
-                } else if stat.st_nlink > 1 {
-                    journal.folder.copy(&name, self.folder, &path)?;
+                }
+                if found.nlink() > 1 || found.len() != size || (self.store.has_writer)(&file) {
+                    write_whole(self.folder, &path, file.take(size))?;
                 } else {
                     journal.folder.rename(&name, self.folder, &path)?;
                 }
-                stat.st_size as u64
+                size
             }
         };
         self.growth += on_disk(size) as i64 - stored_size.map_or(0, on_disk) as i64;
         Ok(())
     }
-}
-
-/// That a cache was made or deleted is no change to the user's files.
-fn forget_unmoved_caches(changes: &mut [Change]) {
-    let inode = |entry: &Option<Entry>| match entry.as_ref()?.kind {
-        Kind::Cache(inode) => Some(inode),
-        _ => None,
-    };
-    let left = changes.iter().filter(|change| inode(&change.before) != inode(&change.after));
-    let (sources, targets): (HashSet<_>, HashSet<_>) =
-        left.map(|change| (inode(&change.before), inode(&change.after))).unzip();
-    for entry in changes.iter_mut().flat_map(|change| [&mut change.before, &mut change.after]) {
-        let cache = inode(entry);
-        entry.take_if(|_| {
-            cache.is_some() && !(sources.contains(&cache) && targets.contains(&cache))
-        });
-    }
-}
-
-fn stamps_of(change: &Change) -> impl Iterator<Item = Stamp> {
-    change.before.iter().chain(&change.after).filter_map(Entry::stamp)
 }

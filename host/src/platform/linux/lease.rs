@@ -54,3 +54,8 @@ fn control(file: &File, command: i32, argument: i32) -> io::Result<i32> {
         result => Ok(result),
     }
 }
+
+/// False also where the kernel cannot tell.
+pub fn has_writer(file: &File) -> bool {
+    matches!(Lease::take(file), Leased::HasWriter)
+}

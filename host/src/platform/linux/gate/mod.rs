@@ -70,7 +70,8 @@ fn open_folder(path: impl rustix::path::Arg) -> Result<OwnedFd> {
 impl SharedFolders {
     pub fn open(policy: &Policy) -> Result<Self> {
         let lock = open_folder(&policy.shared_lock)?;
-        let history = Store::new(&policy.shared_lock).map_err(|_| Errno::IO)?;
+        let history =
+            Store::new(&policy.shared_lock, super::lease::has_writer).map_err(|_| Errno::IO)?;
         Ok(Self { lock, history, trusted_versions: open_folder(&policy.trusted_versions)? })
     }
 }

@@ -112,13 +112,13 @@ impl Recording {
 
     fn record<T>(&mut self, act: Act, change: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(recorder) = self.recorder.as_mut().filter(|_| self.is_on) else { return change() };
-        if let Act::Create(path) | Act::Open(path) = act
+        if let Act::Create(path) | Act::Open(path) | Act::Append(path) = act
             && let Some(previous) = self.newest.replace(path.to_owned())
         {
             check(recorder, &mut self.others, &previous);
         }
         let result = recorder.record(act, change);
-        if let (Act::Create(path) | Act::Open(path) | Act::Write(path), true) =
+        if let (Act::Create(path) | Act::Open(path) | Act::Append(path) | Act::Write(path), true) =
             (act, result.is_ok())
             && recorder.is_open(path)
         {

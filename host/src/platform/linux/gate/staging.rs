@@ -91,7 +91,7 @@ impl Gate {
             Guarded::Hook => {
                 entry.stat().is_ok() || self.is_trusted(trusted::any_hook_version_name(&entry.real))
             }
-            Guarded::OwnProgram => false,
+            Guarded::OwnProgram | Guarded::Staged => false,
         };
         let refusal = Refusal::Planting(entry.real.clone(), kind);
         if !may_pass || self.staged.by_watch.len() >= MOST_STAGED {
