@@ -103,6 +103,23 @@ fn a_commit_that_the_user_made_on_top_keeps_its_objects() {
 }
 
 #[test]
+fn a_new_branch_that_the_user_has_switched_to_stays() {
+    let world = World::new();
+    let mut client = world.repository().client();
+    client.shell("git branch new").ok();
+    world.sh("git checkout -q new");
+    has(client.err("undo", json!({})), ".git/refs/heads/new");
+}
+
+#[test]
+fn the_command_line_finds_a_project_that_has_lost_its_git_folder() {
+    let world = World::new();
+    world.repository().write("src/a", "").client().shell("rm -rf .git").ok();
+    world.run(&["--directory", "src", "undo"]);
+    world.sh("git fsck");
+}
+
+#[test]
 fn git_commands_that_only_look_make_no_step() {
     let world = World::new();
     world.repository().sh("touch -d 2001-01-01 a.txt");

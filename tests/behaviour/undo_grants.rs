@@ -17,6 +17,7 @@ fn history_shows_and_restores_nothing_that_is_denied_now() {
     has(client.err("listChanges", json!({"step": 2})), "no step 2");
     has(client.ok("undo", json!({"force": true})), "no grant lets you write them: 1");
     assert!(world.exists("a") && !world.exists(".env"));
+    has(client.err("undo", json!({})), "no step to undo");
     has(world.run(&["history", "1"]), "-SECRET=1");
     world.run(&["undo", "1"]);
     assert_eq!(world.read(".env"), "SECRET=1\n");

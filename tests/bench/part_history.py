@@ -63,7 +63,10 @@ def reads(home, *clients):
         cost = f"{more:+.3f} ms on {figure(alone, ' ms')}"
         rows.append((name, cost, "no slower", verdict(is_met)))
     is_empty = not (home.path / "state/combined-mcp/history").exists()
-    return [*rows, ("Stored by them", "nothing" if is_empty else "some", "nothing", verdict(is_empty))]
+    return [
+        *rows,
+        ("Stored by them", "nothing" if is_empty else "some", "nothing", verdict(is_empty)),
+    ]
 
 
 def writes(home, with_history, without):

@@ -70,7 +70,7 @@ impl FileAccess {
     /// here, and `change` must not do so again.
     pub fn record<T, E>(&self, act: Act, change: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         match &self.recording {
-            Some(recording) => recording.record(&self.grants.survey().guard, act, change),
+            Some(recording) => recording.record(&self.grants.latest_survey().guard, act, change),
             None => change(),
         }
     }

@@ -33,6 +33,12 @@ impl Grants {
         cached.insert((Instant::now(), survey)).1.clone()
     }
 
+    /// The one by which the last change was checked.
+    pub fn latest_survey(&self) -> Arc<Survey> {
+        let cached = self.guard.0.lock().as_ref().map(|(_, survey)| survey.clone());
+        cached.unwrap_or_else(|| self.survey())
+    }
+
     pub fn guard_for_commands(&self, survey: &Survey) -> Guard {
         let opened = self.project.iter().flat_map(|project| [&project.root, &project.start]);
         let opened: Vec<_> = opened.map(PathBuf::as_path).collect();

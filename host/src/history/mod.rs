@@ -19,6 +19,7 @@ use crate::journal::{Depth, Store};
 use crate::paths;
 use crate::policy::step::{Assignment, Bounds, Label};
 use crate::project::folder_name;
+use crate::repository::repository_top;
 use crate::text::printable;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -63,12 +64,18 @@ impl History {
         }
     }
 
-    /// For the command line.
+    /// For the command line. The step to undo may have deleted the `.git` that marked the project.
     pub fn open(config: &Config) -> Result<Self> {
-        Ok(Self::new(
-            config,
-            Arc::new(Store::new(&config.locations.state, crate::platform::has_writer)?),
-        ))
+        let store = Store::new(&config.locations.state, crate::platform::has_writer)?;
+        let mut history = Self::new(config, Arc::new(store));
+        let root = config.project.as_ref().map(|project| project.root.as_path());
+        if let Some(root) = root.filter(|root| repository_top(root).is_none()) {
+            history.timeline()?;
+            let mut projects = root.ancestors().map(|folder| folder_name(Some(folder)));
+            let nearest = projects.find(|project| !history.store.step_files(project).is_empty());
+            history.project = nearest.unwrap_or(history.project);
+        }
+        Ok(history)
     }
 
     fn assignment(&self, label: Label, roots: Vec<PathBuf>) -> Assignment {

@@ -2,9 +2,10 @@
 
 use super::Reach;
 use crate::journal::{Contents, Step, StepFile, Store, now};
+use crate::policy::step::Extent;
 use crate::text::printable;
 use anyhow::{Result, bail};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, UNIX_EPOCH};
 
 const MOST_SUBJECT_BYTES: usize = 200;
@@ -16,6 +17,8 @@ pub struct Timeline<'a> {
     pub contents: Contents,
     /// For each step that is undone, the undo.
     undone: HashMap<u64, u64>,
+    /// Each step of which a caller has undone all that it may.
+    undone_for: HashSet<(u64, String)>,
 }
 
 /// In the steps' own terms.
@@ -26,17 +29,28 @@ pub fn time_ago(span: Duration) -> i64 {
 impl<'a> Timeline<'a> {
     pub fn new(store: &'a Store, project: &str) -> Self {
         let unread = store.step_files(project).into_iter();
-        Self { store, unread, contents: Contents::default(), undone: HashMap::new() }
+        Self {
+            store,
+            unread,
+            contents: Contents::default(),
+            undone: HashMap::new(),
+            undone_for: HashSet::new(),
+        }
     }
 
     pub fn older(&mut self) -> Option<Step> {
         let step = self.unread.find_map(|file| self.store.read_step(&file))?;
         self.contents.learn(&step);
         let is_in_force = self.undone_by(&step).is_none();
-        if let Some(undo) = step.label.undo.as_ref().filter(|undo| is_in_force && !undo.is_partial)
-        {
+        for undo in step.label.undo.iter().filter(|_| is_in_force) {
             for number in &undo.steps {
-                self.undone.entry(*number).or_insert(step.number);
+                match undo.extent {
+                    Extent::Whole => _ = self.undone.entry(*number).or_insert(step.number),
+                    Extent::InReach => {
+                        _ = self.undone_for.insert((*number, step.label.caller.clone()))
+                    }
+                    Extent::Part => {}
+                }
             }
         }
         Some(step)
@@ -56,6 +70,10 @@ impl<'a> Timeline<'a> {
         self.undone.get(&step.number).copied()
     }
 
+    pub fn is_undone_for(&self, step: &Step, caller: &str) -> bool {
+        self.undone_for.contains(&(step.number, caller.to_owned()))
+    }
+
     /// The step's number, time and call.
     pub fn headline(&self, step: &Step, reach: &Reach) -> String {
         let time = UNIX_EPOCH + Duration::from_nanos(step.time().max(0) as u64);
@@ -73,7 +91,7 @@ pub fn call_of(step: &Step, reach: &Reach) -> String {
     let label = &step.label;
     if let Some(undo) = &label.undo {
         let numbers: Vec<_> = undo.steps.iter().map(u64::to_string).collect();
-        let part = if undo.is_partial { "part of " } else { "" };
+        let part = if undo.extent == Extent::Whole { "" } else { "part of " };
         return format!("undo of {part}{}", numbers.join(", "));
     }
     let mut call = label.tool.clone();

@@ -138,7 +138,7 @@ impl Entry {
 
 /// Returns the hash of what was copied, and its size.
 pub fn copy_and_hash(mut from: impl Read, mut to: impl Write) -> io::Result<(Hash, u64)> {
-    let (mut hasher, mut buffer) = (blake3::Hasher::new(), [0; 64 << 10]);
+    let (mut hasher, mut buffer) = (blake3::Hasher::new(), [0; 32 << 10]);
     loop {
         match from.read(&mut buffer)? {
             0 => return Ok((hasher.finalize().into(), hasher.count())),

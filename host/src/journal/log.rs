@@ -7,7 +7,7 @@ use super::store::{Store, on_disk};
 use crate::policy::step::{Bounds, Label, Loss};
 use cap_std::fs::Dir;
 use rustix::fd::OwnedFd;
-use rustix::fs::AtFlags;
+use rustix::fs::{Access, AtFlags};
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -106,7 +106,7 @@ impl Log {
     pub fn is_reusable(&self, bounds: Bounds) -> bool {
         self.bounds == bounds
             && self.refused.is_none()
-            && rustix::fs::fstat(&self.file).is_ok_and(|stat| stat.st_nlink > 0)
+            && rustix::fs::accessat(&self.folder, LOG, Access::EXISTS, AtFlags::empty()).is_ok()
     }
 
     pub fn is_full(&self) -> bool {

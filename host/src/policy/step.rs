@@ -66,8 +66,17 @@ pub struct Label {
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub struct Undo {
     pub steps: Vec<u64>,
-    /// It took back only some of their paths.
-    pub is_partial: bool,
+    pub extent: Extent,
+}
+
+/// How much of its steps an undo has taken back.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+pub enum Extent {
+    #[default]
+    Whole,
+    /// All that its caller may write.
+    InReach,
+    Part,
 }
 
 /// What a helper tells the server of its command's step.

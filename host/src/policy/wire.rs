@@ -12,8 +12,10 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -31,8 +33,7 @@ pub struct Launch {
 #[derive(Deserialize, Serialize)]
 pub enum Order {
     Signal(i32),
-    /// The step of the history that the next command's changes belong to.
-    FirstStep(Box<Assignment>),
+    /// The step of the history that the command's changes belong to from now on.
     NextStep(Box<Assignment>),
     /// SIGTERM, then SIGKILL.
     End {
@@ -86,6 +87,22 @@ pub struct Exit {
     pub has_leftovers: bool,
     /// Why it never started.
     pub failure: Option<String>,
+}
+
+/// A file in memory that says which step of the history a helper's next command starts in. A message
+/// would wake the helper for every command, though most change nothing.
+pub struct FirstStep(pub File);
+
+impl FirstStep {
+    pub fn set(&self, assignment: Option<&Assignment>) -> io::Result<()> {
+        self.0.write_all_at(&frame(&assignment)?, 0)
+    }
+
+    pub fn get(&self) -> io::Result<Option<Assignment>> {
+        let mut bytes = vec![0; self.0.metadata()?.len() as usize];
+        self.0.read_exact_at(&mut bytes, 0)?;
+        Ok(unframe(&bytes)?.and_then(|(assignment, _)| assignment))
+    }
 }
 
 /// The first message in `bytes` and its length there, if all of it has come.

@@ -28,6 +28,7 @@ struct Helper {
     process: u32,
     control: UnixStream,
     jobs: UnixStream,
+    first_step: wire::FirstStep,
 }
 
 impl Helper {
@@ -50,8 +51,9 @@ impl Helper {
         let mut process = command.spawn().context("cannot start the sandbox's helper")?;
         let id = process.id().context("the sandbox's helper has gone")?;
         tokio::spawn(async move { process.wait().await });
-        send(&control, policy, &[]).await?;
-        Ok(Self { process: id, control, jobs })
+        let first_step = wire::FirstStep(crate::platform::memory_file()?);
+        send(&control, policy, &[first_step.0.as_fd()]).await?;
+        Ok(Self { process: id, control, jobs, first_step })
     }
 
     /// Orders are tiny and few, so the socket always has room.
@@ -133,10 +135,7 @@ impl Pool {
             }
         };
         let recording = recording.filter(|_| self.policy.gate);
-        if let Some(recording) = &recording {
-            let step = Order::FirstStep(Box::new(recording.assignment.as_ref().clone()));
-            send(&helper.control, &step, &[]).await.context("the sandbox's helper has gone")?;
-        }
+        helper.first_step.set(recording.as_ref().map(|recording| &*recording.assignment))?;
         let (network, running) = start_network(helper.process);
         send(&helper.jobs, launch, &stdio).await.context("the sandbox's helper has gone")?;
         if !launch.has_terminal && self.idle.lock().is_empty() {
@@ -183,16 +182,12 @@ impl Signals {
         self.order(&Order::End { grace });
     }
 
-    /// For an order that does no harm if it comes too late. False if the tree has ended.
-    pub(super) fn tell(&self, order: &Order) -> bool {
-        self.0.lock().as_ref().map(|reach| reach.helper.order(order)).is_some()
-    }
-
-    fn order(&self, order: &Order) {
-        if let Some(Reach { helper, was_used }) = &mut *self.0.lock() {
-            *was_used = true;
-            helper.order(order);
-        }
+    /// False if the tree has ended.
+    pub(super) fn order(&self, order: &Order) -> bool {
+        let Some(Reach { helper, was_used }) = &mut *self.0.lock() else { return false };
+        *was_used = true;
+        helper.order(order);
+        true
     }
 }
 

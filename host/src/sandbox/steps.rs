@@ -48,12 +48,9 @@ impl Steps {
         let Some(recording) = call.recording.as_ref().filter(|_| self.0.has_gate) else {
             return work.await;
         };
-        let assignment = Assignment::clone(&recording.assignment);
         let previous = self.0.owner.lock().replace(recording.clone());
-        match previous {
-            None => _ = self.0.signals.tell(&Order::FirstStep(Box::new(assignment))),
-            Some(previous) if Arc::ptr_eq(&previous, recording) => {}
-            Some(_) => _ = self.start_step(assignment),
+        if previous.is_none_or(|previous| !Arc::ptr_eq(&previous, recording)) {
+            self.start_step(Assignment::clone(&recording.assignment));
         }
         let result = work.await;
         let is_owner =
@@ -76,7 +73,7 @@ impl Steps {
     fn start_step(&self, assignment: Assignment) -> bool {
         let has_changed = self.0.has_changed.swap(false, Ordering::Relaxed);
         self.0.unanswered.send_modify(|count| *count += 1);
-        if !self.0.signals.tell(&Order::NextStep(Box::new(assignment))) {
+        if !self.0.signals.order(&Order::NextStep(Box::new(assignment))) {
             self.0.unanswered.send_replace(0);
         }
         has_changed

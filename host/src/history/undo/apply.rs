@@ -2,18 +2,18 @@
 //! this can be done again after a crash, and leaves alone what somebody has saved meanwhile.
 
 use super::intent::Intent;
+use super::packed_refs;
 use super::plan::{Action, Source};
 use super::stage::{OPEN_FOLDER, set_mode, set_owner};
 use crate::history::History;
-use crate::journal::git::{self, Role};
+use crate::journal::git::Role;
 use crate::journal::{Act, Disk, Entry, Kind, Recorder};
-use crate::paths;
 use crate::platform::{has_writer, rename_to_free_name};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 struct Applier<'a> {
@@ -53,8 +53,8 @@ pub fn run(history: &History, intent: &Intent, recorder: &mut Recorder) -> Vec<S
     for action in actions.iter().rev().filter(|action| !vacated.contains(&*action.path)) {
         note(action.path(), applier.remove(action));
     }
-    for (folder, names) in removed_refs(actions) {
-        note(folder, applier.unpack(folder, &names));
+    for (folder, names) in packed_refs::removed(actions) {
+        note(folder, packed_refs::remove(disk, applier.recorder, folder, &names));
     }
     for (index, action) in actions.iter().enumerate() {
         note(action.path(), applier.restore(action, intent.staged_path(index).as_deref()));
@@ -79,22 +79,6 @@ pub fn run(history: &History, intent: &Intent, recorder: &mut Recorder) -> Vec<S
             .then(|| format!("What could not be moved back is in {}", history.names(&stranded))),
     );
     lines
-}
-
-/// By git folder, unless that goes whole.
-fn removed_refs(actions: &[Action]) -> BTreeMap<&Path, HashSet<&OsStr>> {
-    let mut removed: BTreeMap<_, HashSet<_>> = BTreeMap::new();
-    for action in actions.iter().filter(|action| action.wanted.is_none()) {
-        if let (Some(Entry { kind: Kind::Ref { .. }, .. }), Some(git)) =
-            (&action.present, action.git_folder())
-        {
-            removed
-                .entry(git)
-                .or_default()
-                .extend(action.path().strip_prefix(git).map(Path::as_os_str));
-        }
-    }
-    removed
 }
 
 fn changed() -> io::Error {
@@ -158,37 +142,6 @@ impl Applier<'_> {
             }
             removed => Ok(removed?),
         }
-    }
-
-    /// Takes refs out of `packed-refs`, under git's own lock.
-    fn unpack(&mut self, git: &Path, names: &HashSet<&OsStr>) -> io::Result<()> {
-        if !self.disk.packed_refs(git).keys().any(|name| names.contains(&**name)) {
-            return Ok(());
-        }
-        let (real, lock) = (git.join(git::PACKED_REFS), format!("{}.lock", git::PACKED_REFS));
-        let (folder, name) = self.disk.parent(&real)?;
-        let mut file = File::from(paths::open_in(
-            &folder,
-            lock.as_ref(),
-            OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
-        )?);
-        let mut rewrite = || {
-            let (old, mut new, mut is_kept) =
-                (self.disk.read(&real).ok_or_else(changed)?, Vec::new(), true);
-            for line in old.split_inclusive(|byte| *byte == b'\n') {
-                // A line that starts with `^` belongs to the tag before it.
-                if !line.starts_with(b"^") {
-                    is_kept = git::packed_line(line).is_none_or(|(_, name)| !names.contains(name));
-                }
-                new.extend_from_slice(if is_kept { line } else { b"" });
-            }
-            file.write_all(&new).and_then(|()| file.sync_all())?;
-            self.recorder.record(Act::Replace(&real), || {
-                Ok(rustix::fs::renameat(&folder, &lock, &folder, name)?)
-            })
-        };
-        rewrite()
-            .inspect_err(|_: &io::Error| _ = rustix::fs::unlinkat(&folder, &lock, AtFlags::empty()))
     }
 
     fn restore(&mut self, action: &Action, staged: Option<&Path>) -> io::Result<()> {

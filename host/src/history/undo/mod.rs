@@ -4,6 +4,8 @@ mod apply;
 mod guarded;
 mod intent;
 mod objects;
+mod obstacles;
+mod packed_refs;
 mod plan;
 mod sources;
 mod stage;
@@ -13,7 +15,7 @@ use super::timeline::{Timeline, call_of, time_ago};
 use super::{History, Reach};
 use crate::journal::{Change, Step, compose};
 use crate::paths::is_within;
-use crate::policy::step::{Label, Undo};
+use crate::policy::step::{Extent, Label, Undo};
 use anyhow::{Result, bail};
 use intent::{Intent, UndoLock};
 use plan::{Action, Plan, Planner};
@@ -79,15 +81,14 @@ impl History {
         self.check(&plan, request, &name)?;
         guarded::check(self, &plan, reach, &made_by)?;
 
-        let undo = Undo { steps: steps.iter().map(|step| step.number).collect(), is_partial: true };
-        let label = Label { families: made_by, undo: Some(undo), ..request.label.clone() };
-        let intent = |actions: &[Action], is_partial| {
-            let mut label = label.clone();
-            label.undo.iter_mut().for_each(|undo| undo.is_partial = is_partial);
+        let numbers: Vec<_> = steps.iter().map(|step| step.number).collect();
+        let intent = |actions: &[Action], extent| {
+            let undo = Some(Undo { steps: numbers.clone(), extent });
+            let label = Label { families: made_by.clone(), undo, ..request.label.clone() };
             Intent::new(self, reach, label, actions)
         };
         let restore_objects =
-            |objects: &[Action]| self.carry_out(&lock, &intent(objects, true)).map(drop);
+            |objects: &[Action]| self.carry_out(&lock, &intent(objects, Extent::Part)).map(drop);
         objects::check(self, &mut plan, reach, request, restore_objects)?;
 
         let reversal: Vec<_> = plan.actions.iter().map(Action::as_change).collect();
@@ -98,8 +99,8 @@ impl History {
         let mut text =
             format!("{verb} {name}\n    {}\n", self.describe(&reversal, &contents, verbs));
         if !request.dry_run {
-            text += &self.carry_out(&lock, &intent(&plan.actions, plan.is_partial))?;
-            let own = self.timeline()?.older().filter(|step| step.label.key == label.key);
+            text += &self.carry_out(&lock, &intent(&plan.actions, plan.extent))?;
+            let own = self.timeline()?.older().filter(|step| step.label.key == request.label.key);
             if let Some(own) = own {
                 writeln!(text, "This undo is step {}.", own.number)?;
             }
@@ -132,7 +133,10 @@ impl History {
             );
         }
         if plan.actions.is_empty() && (plan.out_of_reach > 0 || !plan.lost.is_empty()) {
-            bail!("{nothing} of {name}\n{}", self.omissions(plan, 0).trim_end());
+            bail!(
+                "{nothing} of {name}\n{}To go further back, give a step's number.",
+                self.omissions(plan, 0)
+            );
         }
         // After `gzip big`, the only copy of what could not be kept is the file that would go.
         let removed = plan.actions.iter().filter_map(|action| action.present.as_ref()?.stamp());
@@ -194,7 +198,8 @@ fn choose(timeline: &mut Timeline, reach: &Reach, request: &Request) -> Result<V
             request.paths.is_empty() && reach.sees_empty(&step)
                 || !reach.visible(&step, &request.paths).is_empty()
         };
-        if is_own && is_open_to_undo && has_paths() {
+        let is_spent = !is_any && timeline.is_undone_for(&step, &asker.caller);
+        if is_own && is_open_to_undo && !is_spent && has_paths() {
             return Ok(vec![step]);
         }
     }

@@ -4,6 +4,7 @@ use super::Request;
 use crate::history::{History, Reach};
 use crate::journal::git::{self, Role};
 use crate::journal::{Change, Contents, Entry, FileState, Hash, Kind, copy_and_hash};
+use crate::policy::step::Extent;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -44,7 +45,7 @@ pub struct Plan {
     pub conflicts: Vec<PathBuf>,
     pub lost: Vec<PathBuf>,
     pub out_of_reach: usize,
-    pub is_partial: bool,
+    pub extent: Extent,
     pub notes: Vec<String>,
 }
 
@@ -104,11 +105,11 @@ impl Planner<'_> {
         let mut fates = HashMap::new();
         for change in self.changes {
             if !self.request.selects(change) {
-                plan.is_partial = true;
+                plan.extent = Extent::Part;
                 continue;
             }
             if !self.reach.may_write(change.path(), self.made_by) {
-                (plan.is_partial, plan.out_of_reach) = (true, plan.out_of_reach + 1);
+                plan.out_of_reach += 1;
                 continue;
             }
             let fate = change
@@ -118,7 +119,12 @@ impl Planner<'_> {
                 actions.insert(action.path.clone(), action);
             }
         }
-        if plan.is_partial && !self.changes.iter().any(|change| self.request.selects(change)) {
+        if plan.extent == Extent::Whole && plan.out_of_reach > 0 {
+            plan.extent = Extent::InReach;
+        }
+        if plan.extent == Extent::Part
+            && !self.changes.iter().any(|change| self.request.selects(change))
+        {
             bail!("The step changed none of those paths.");
         }
         plan.lost = self.find_sources(&mut actions, contents);
@@ -131,7 +137,7 @@ impl Planner<'_> {
         Ok(plan)
     }
 
-    fn change_at(&self, path: &Path) -> Option<&Change> {
+    pub fn change_at(&self, path: &Path) -> Option<&Change> {
         let index =
             self.changes.binary_search_by(|change| change.path.as_os_str().cmp(path.as_os_str()));
         Some(&self.changes[index.ok()?])
@@ -170,6 +176,18 @@ impl Planner<'_> {
         Some(present)
     }
 
+    /// Whether the step has made a branch that somebody has switched to since.
+    fn is_checked_out_since(&self, change: &Change) -> bool {
+        let is_new_ref = change.before.is_none()
+            && change.after.as_ref().is_some_and(|after| matches!(after.kind, Kind::Ref { .. }));
+        let Some(git) = change.git_folder().filter(|_| is_new_ref) else { return false };
+        let name = change.path().strip_prefix(git).unwrap_or(git).as_os_str().as_encoded_bytes();
+        let head = self.history.store.disk.read(&git.join("HEAD")).unwrap_or_default();
+        // A first commit makes the branch that is checked out already.
+        head.trim_ascii().strip_prefix(b"ref: ") == Some(name)
+            && ["HEAD", "logs/HEAD"].iter().all(|name| self.change_at(&git.join(name)).is_none())
+    }
+
     fn action_for(
         &self,
         change: &Change,
@@ -181,7 +199,8 @@ impl Planner<'_> {
             return None;
         }
         let has_changed = !contents.are_alike(present.as_ref(), change.after.as_ref())
-            || self.interrupted.contains(&change.path);
+            || self.interrupted.contains(&change.path)
+            || self.is_checked_out_since(change);
         let mut action = Action::new(change.path(), change.git, present, change.before.clone());
         let only_folders = action.present.iter().chain(&action.wanted).all(Entry::is_folder);
         let is_cache = action
@@ -208,97 +227,5 @@ impl Planner<'_> {
         };
         action.is_forced = has_changed && may_conflict;
         is_needed.then_some(action)
-    }
-
-    /// A folder that must make way has to lose what others have put in it.
-    fn clear_folders(&self, actions: &mut Actions, going: Vec<&Path>) -> Result<()> {
-        let must_go = |action: &&Action| {
-            let is_replaced = action.wanted.as_ref().is_some_and(|wanted| !wanted.is_folder());
-            action.present.as_ref().is_some_and(|present| present.kind == Kind::Folder)
-                && (is_replaced || going.contains(&action.path()))
-        };
-        let mut pending: Vec<_> =
-            actions.values().filter(must_go).map(|action| action.path().to_owned()).collect();
-        let disk = &self.history.store.disk;
-        while let Some(folder) = pending.pop() {
-            for path in
-                disk.names(&folder).unwrap_or_default().into_iter().map(|name| folder.join(name))
-            {
-                let action = match actions.get(path.as_os_str()) {
-                    Some(known) => known.clone(),
-                    None => {
-                        self.check_writable(&path, &folder)?;
-                        let git = going
-                            .iter()
-                            .find(|git| path.starts_with(git))
-                            .map(|git| git.as_os_str().len() as u32);
-                        let mut action = Action::new(
-                            &path,
-                            git,
-                            disk.look(&path, git::folder_of(&path, git)),
-                            None,
-                        );
-                        let is_litter = matches!(
-                            action.role(),
-                            Some(Role::Note | Role::Derived | Role::Transient)
-                        );
-                        action.is_forced = !is_litter
-                            && action.present.as_ref().is_some_and(|entry| !entry.is_folder());
-                        actions.entry(path.clone().into()).or_insert(action).clone()
-                    }
-                };
-                if action.present.is_some_and(|present| present.kind == Kind::Folder) {
-                    pending.push(path);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// What returns needs its folders, whatever has become of them.
-    fn add_parents(&self, actions: &mut Actions) -> Result<()> {
-        let returning = actions.values().filter(|action| action.wanted.is_some());
-        let returning: Vec<_> =
-            returning.map(|action| (action.path().to_owned(), action.git)).collect();
-        let mut seen = HashSet::new();
-        for (path, git) in &returning {
-            for folder in path.ancestors().skip(1).take_while(|folder| seen.insert(*folder)) {
-                if actions
-                    .get(folder.as_os_str())
-                    .is_some_and(|action| action.wanted.as_ref().is_some_and(Entry::is_folder))
-                {
-                    continue;
-                }
-                let present = self.history.store.disk.look(folder, None);
-                if present.as_ref().is_some_and(Entry::is_folder) {
-                    break;
-                }
-                self.check_writable(folder, path)?;
-                let change = self.change_at(folder);
-                let before = change
-                    .and_then(|change| change.before.clone())
-                    .filter(|before| before.kind == Kind::Folder);
-                let wanted = before.unwrap_or(Entry { mode: 0o755, ..Entry::bare(Kind::Folder) });
-                let is_forced = present.is_some()
-                    && change.is_none_or(|change| {
-                        !Entry::is_untouched(change.after.as_ref(), present.as_ref())
-                    });
-                let git = git.filter(|length| (*length as usize) < folder.as_os_str().len());
-                actions.insert(
-                    folder.into(),
-                    Action { is_forced, ..Action::new(folder, git, present, Some(wanted)) },
-                );
-            }
-        }
-        Ok(())
-    }
-
-    /// For a path that is not the step's own, but is in the way of `needed_by`.
-    fn check_writable(&self, path: &Path, needed_by: &Path) -> Result<()> {
-        if !self.reach.may_write(path, self.made_by) {
-            let shown = self.history.shown(needed_by);
-            bail!("Nothing was undone. Restoring {shown} needs a change that no grant allows.");
-        }
-        Ok(())
     }
 }

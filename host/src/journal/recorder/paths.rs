@@ -7,6 +7,7 @@ use crate::journal::entry::{Entry, Kind, Stamp};
 use crate::journal::git::{self, Role};
 use crate::journal::log::{Event, MOST_INLINE_BYTES};
 use crate::policy::step::Loss;
+use rustix::fs::OFlags;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -166,8 +167,8 @@ impl Recorder {
                 return Ok(());
             }
         }
-        let (file, _) = self.store.disk.file(real).map_err(|_| Loss::Unreadable)?;
-        self.log()?.copy(origin, file, origin.size)
+        let file = self.store.disk.open(real, OFlags::RDONLY).map_err(|_| Loss::Unreadable)?;
+        self.log()?.copy(origin, file.into(), origin.size)
     }
 
     /// For a path that has new contents.

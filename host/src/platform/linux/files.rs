@@ -12,6 +12,11 @@ pub fn sync_file_system(any_file: OwnedFd) -> io::Result<()> {
     Ok(rustix::fs::syncfs(any_file)?)
 }
 
+/// A file without a name or a disk.
+pub fn memory_file() -> io::Result<std::fs::File> {
+    Ok(rustix::fs::memfd_create("combined-mcp", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
 /// Swaps two entries of a folder in one step. `Unsupported` where the file system cannot.
 pub fn exchange(folder: impl AsFd, a: &OsStr, b: &OsStr) -> io::Result<()> {
     match rustix::fs::renameat_with(&folder, a, &folder, b, RenameFlags::EXCHANGE) {

@@ -10,7 +10,7 @@ use super::tracee::{self, Tracee};
 use super::{tree, usage};
 use crate::policy::Policy;
 use crate::policy::wire::{self, Exit, Order, Report, Usage};
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fd::{AsFd, FromRawFd, OwnedFd};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
@@ -62,7 +62,9 @@ struct Supervised {
 pub fn run() -> Result<()> {
     let socket = |fd: rustix::fd::BorrowedFd| fd.try_clone_to_owned().map(UnixStream::from);
     let (control, jobs) = (socket(io::stdin().as_fd())?, socket(io::stdout().as_fd())?);
-    let (policy, _): (Policy, _) = wire::receive(&control)?;
+    let (policy, mut files): (Policy, _) = wire::receive(&control)?;
+    let first_step =
+        wire::FirstStep(files.pop().context("the policy came without its file")?.into());
     // Out of reach of a Ctrl-C, or of a kill of the server's group.
     rustix::process::setsid()?;
     super::peer::mark_as_command()?;
@@ -76,10 +78,11 @@ pub fn run() -> Result<()> {
         return Ok(());
     }
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let (confinement, gate) = match outside.map_err(Into::into).and_then(|_| confine(&policy)) {
-        Ok((confinement, gate)) => (Ok(confinement), gate),
-        Err(error) => (Err(error), None),
-    };
+    let (confinement, gate) =
+        match outside.map_err(Into::into).and_then(|_| confine(&policy, first_step)) {
+            Ok((confinement, gate)) => (Ok(confinement), gate),
+            Err(error) => (Err(error), None),
+        };
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: policy.open_files, ..files })?;
     let memory_limit = policy.memory;
     let mut helper =
@@ -109,11 +112,14 @@ pub(super) fn fork_into_namespaces() -> io::Result<Option<i32>> {
     Ok(Some(ended.ok().flatten().and_then(|(_, status)| status.exit_status()).unwrap_or(1)))
 }
 
-fn confine(policy: &Policy) -> Result<(Option<Confinement>, Option<Gate>)> {
+fn confine(
+    policy: &Policy,
+    first_step: wire::FirstStep,
+) -> Result<(Option<Confinement>, Option<Gate>)> {
     if policy.level == 0 {
         return Ok((None, None));
     }
-    let shared = policy.gate.then(|| SharedFolders::open(policy)).transpose()?;
+    let shared = policy.gate.then(|| SharedFolders::open(policy, first_step)).transpose()?;
     let view = if policy.namespaces { View::build(policy)? } else { View::default() };
     let confinement = Confinement::prepare(policy, &view)?;
     let gate = shared.map(|shared| Gate::new(policy.clone(), view, shared)).transpose()?;
@@ -310,10 +316,6 @@ impl Helper {
         let grace = match wire::receive(&self.control).map(|(order, _)| order) {
             Ok(Order::Signal(number)) => {
                 Signal::from_named_raw(number).into_iter().for_each(tree::signal_all);
-                return None;
-            }
-            Ok(Order::FirstStep(step)) => {
-                self.gate.as_ref()?.recording().start(*step);
                 return None;
             }
             Ok(Order::NextStep(step)) => {

@@ -29,6 +29,7 @@ use super::namespaces::View;
 use super::tracee::{Answer, Tracee};
 use crate::journal::Store;
 use crate::policy::Policy;
+use crate::policy::wire::FirstStep;
 use crate::policy::wire::Refusal;
 use rustix::fd::{BorrowedFd, OwnedFd};
 use rustix::fs::{FlockOperation, Mode, OFlags};
@@ -60,7 +61,7 @@ pub struct Gate {
 pub struct SharedFolders {
     lock: OwnedFd,
     trusted_versions: OwnedFd,
-    history: Store,
+    recording: recording::Recording,
 }
 
 fn open_folder(path: impl rustix::path::Arg) -> Result<OwnedFd> {
@@ -68,18 +69,19 @@ fn open_folder(path: impl rustix::path::Arg) -> Result<OwnedFd> {
 }
 
 impl SharedFolders {
-    pub fn open(policy: &Policy) -> Result<Self> {
+    pub fn open(policy: &Policy, first_step: FirstStep) -> Result<Self> {
         let lock = open_folder(&policy.shared_lock)?;
         let history =
             Store::new(&policy.shared_lock, super::lease::has_writer).map_err(|_| Errno::IO)?;
-        Ok(Self { lock, history, trusted_versions: open_folder(&policy.trusted_versions)? })
+        let recording = recording::Recording::new(history, policy.guard.clone(), first_step);
+        Ok(Self { lock, recording, trusted_versions: open_folder(&policy.trusted_versions)? })
     }
 }
 
 impl Gate {
     pub fn new(policy: Policy, view: View, shared: SharedFolders) -> Result<Self> {
         Ok(Self {
-            recording: recording::Recording::new(shared.history, policy.guard.clone()).into(),
+            recording: shared.recording.into(),
             policy,
             view,
             shared_lock: shared.lock,

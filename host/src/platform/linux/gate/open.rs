@@ -280,7 +280,7 @@ impl Gate {
         if request.flags.contains(OFlags::RDWR) {
             self.recording().note_read_write_open();
         }
-        let only_appends = request.flags & (CHANGING - OFlags::CREATE | OFlags::APPEND)
+        let only_appends = request.flags & ((CHANGING - OFlags::CREATE) | OFlags::APPEND)
             == OFlags::WRONLY | OFlags::APPEND;
         match act {
             Act::Open(real) if only_appends => self.record(Act::Append(real), open),

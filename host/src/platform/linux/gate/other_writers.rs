@@ -34,6 +34,10 @@ impl OtherWriters {
         self.files.entry(real.to_owned()).or_default().opens += 1;
     }
 
+    pub fn is_watching(&self) -> bool {
+        self.files.values().any(|counts| counts.watch.is_some())
+    }
+
     /// Whether another program has written the file since the last look.
     pub fn look(&mut self, real: &Path, file: &File, is_open: bool) -> bool {
         // It may have come by a rename, under which no open was counted.

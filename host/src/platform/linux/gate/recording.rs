@@ -7,6 +7,7 @@ use super::other_writers::OtherWriters;
 use crate::guard::Guard;
 use crate::journal::{Act, Carried, Recorder, Store, Writers};
 use crate::policy::step::{Assignment, News};
+use crate::policy::wire::FirstStep;
 use rustix::io::Result;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,9 +24,10 @@ pub struct Recording {
     guard: Arc<Guard>,
     /// It outlasts a command, with its journal.
     recorder: Option<Recorder>,
-    /// Whether the present command's changes are recorded.
-    is_on: bool,
-    /// The file that was opened last. Most are closed by the time that the next is opened.
+    first_step: FirstStep,
+    /// Whether the present command's changes are recorded, once it has made one.
+    is_on: Option<bool>,
+    /// The file that was opened last. Most are closed by the next change.
     newest: Option<PathBuf>,
     carried: Vec<Carried>,
     others: OtherWriters,
@@ -47,12 +49,13 @@ fn check(recorder: &mut Recorder, others: &mut OtherWriters, real: &Path) {
 }
 
 impl Recording {
-    pub fn new(store: Store, guard: Guard) -> Self {
+    pub fn new(store: Store, guard: Guard, first_step: FirstStep) -> Self {
         Self {
             store: Arc::new(store),
             guard: Arc::new(guard),
             recorder: None,
-            is_on: false,
+            first_step,
+            is_on: None,
             newest: None,
             carried: Vec::new(),
             others: OtherWriters::default(),
@@ -65,19 +68,19 @@ impl Recording {
         }
     }
 
-    /// For a new command.
-    pub fn start(&mut self, assignment: Assignment) {
-        let (guard, assignment) = (self.guard.clone(), Arc::new(assignment));
+    fn start(&mut self, assignment: Option<Assignment>) {
+        self.is_on = Some(assignment.is_some());
+        let Some(assignment) = assignment.map(Arc::new) else { return };
         match &mut self.recorder {
-            Some(recorder) => recorder.assign(guard, assignment),
-            None => self.recorder = Some(Recorder::new(self.store.clone(), guard, assignment)),
+            Some(recorder) => recorder.assign(self.guard.clone(), assignment),
+            none => *none = Some(Recorder::new(self.store.clone(), self.guard.clone(), assignment)),
         }
-        self.is_on = true;
     }
 
     pub fn next_step(&mut self, assignment: Assignment) {
-        if !self.is_on {
-            return;
+        if self.is_on != Some(true) {
+            self.start(Some(assignment));
+            return self.news.push(News::Ended { has_changed: false });
         }
         self.check_open_files();
         self.tell_losses();
@@ -92,17 +95,18 @@ impl Recording {
 
     /// For when the command's tree has ended.
     pub fn finish(&mut self) {
-        if self.check_at.is_some() {
+        if self.others.is_watching() {
             self.check_open_files();
         }
         self.others.retain(|_| false);
-        if let Some(recorder) = self.recorder.as_mut().filter(|_| self.is_on) {
+        self.tell_start();
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| self.is_on == Some(true)) {
             recorder.end_step();
             recorder.extend_owners(&mut self.carried);
         }
         self.tell_losses();
         self.carried.clear();
-        (self.is_on, self.may_map, self.has_told_start) = (false, false, false);
+        (self.is_on, self.may_map, self.has_told_start) = (None, false, false);
         (self.newest, self.check_at, self.told_losses) = (None, None, 0);
     }
 
@@ -111,24 +115,31 @@ impl Recording {
     }
 
     fn record<T>(&mut self, act: Act, change: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(recorder) = self.recorder.as_mut().filter(|_| self.is_on) else { return change() };
-        if let Act::Create(path) | Act::Open(path) | Act::Append(path) = act
-            && let Some(previous) = self.newest.replace(path.to_owned())
+        if self.is_on.is_none() {
+            self.start(self.first_step.get().unwrap_or_default());
+        }
+        let Some(recorder) = self.recorder.as_mut().filter(|_| self.is_on == Some(true)) else {
+            return change();
+        };
+        // A program sets a file's mode and times before it closes it.
+        if let Some(newest) =
+            self.newest.take_if(|_| !matches!(act, Act::Restyle(_) | Act::Retime(_)))
         {
-            check(recorder, &mut self.others, &previous);
+            check(recorder, &mut self.others, &newest);
         }
         let result = recorder.record(act, change);
-        if let (Act::Create(path) | Act::Open(path) | Act::Append(path) | Act::Write(path), true) =
-            (act, result.is_ok())
+        if let Act::Create(path) | Act::Open(path) | Act::Append(path) | Act::Write(path) = act
+            && result.is_ok()
             && recorder.is_open(path)
         {
             self.others.note_open(path);
+            self.newest = Some(path.to_owned());
         }
         if recorder.has_begun() {
             self.pause = FIRST_PAUSE;
             self.check_at.get_or_insert_with(|| Instant::now() + FIRST_PAUSE);
         }
-        self.tell();
+        self.tell_early_losses();
         result
     }
 
@@ -155,14 +166,18 @@ impl Recording {
         // A command with very many open files must not keep the gate busy.
         let pause = self.pause.max(started.elapsed() * 20);
         self.check_at = recorder.has_open_files().then(|| Instant::now() + pause);
-        self.tell();
+        self.tell_start();
+        self.tell_early_losses();
     }
 
-    fn tell(&mut self) {
+    fn tell_start(&mut self) {
         let has_begun = self.recorder.as_ref().is_some_and(Recorder::has_begun);
         if has_begun && !std::mem::replace(&mut self.has_told_start, true) {
             self.news.push(News::Begun);
         }
+    }
+
+    fn tell_early_losses(&mut self) {
         if self.told_losses < MOST_EARLY_LOSSES {
             self.tell_losses();
         }
