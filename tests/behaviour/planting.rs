@@ -337,3 +337,17 @@ fn deleting_git_does_not_widen_the_next_servers_grant() {
     world.client_in("inner").shell("rm -rf .git").ok();
     lacks(world.client_in("inner").shell("cat ../f").err(), "SECRET");
 }
+
+#[test]
+fn an_ignored_hooks_folder_stays_guarded_when_a_command_stops_ignoring_it() {
+    in_both_tiers(|world| {
+        world.repository().write(".gitignore", "local-hooks\n").write("local-hooks/other", "");
+        world.sh("git config core.hooksPath local-hooks");
+        let mut client = world.client();
+        // A change of git's config makes the server look at the hooks again.
+        client.shell("rm .gitignore && git config user.name Other").ok();
+        has(client.shell("echo 'touch ran' > local-hooks/pre-commit").err(), "is a git hook");
+        client.err("writeFile", json!({"path": "local-hooks/pre-commit", "content": ""}));
+        assert!(!world.exists("local-hooks/pre-commit"));
+    });
+}

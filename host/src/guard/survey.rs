@@ -6,12 +6,17 @@ use super::{CONFIG_FILES, Guard, Guarded, clients};
 use crate::environment::variable;
 use crate::paths::{self, Stamp, is_within};
 use crate::repository::{config, outside_git_folder, repository_top};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 /// With those that they include, for one repository.
 const MOST_CONFIG_FILES: usize = 64;
 /// How far below a granted folder, such as `~/projects`, repositories are looked for.
 const REPOSITORY_DEPTH: usize = 2;
+
+/// A tool could stop git from ignoring a hook, change it, and have it ignored again.
+static EVER_UNSEEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 pub struct Survey {
     /// It holds plugins, in every folder.
@@ -117,9 +122,14 @@ impl Survey {
             // Hooks that git tracks show in a diff, and are the user's to review.
             let is_unseen = |hook: &Path| {
                 let found = paths::resolve(hook, true);
-                !found.is_ok_and(|found| {
+                let is_tracked = found.is_ok_and(|found| {
                     can_be_tracked(&found.real, top, &git_folder, &users_excludes)
-                })
+                });
+                let mut ever_unseen = EVER_UNSEEN.lock();
+                if !is_tracked {
+                    ever_unseen.insert(hook.to_owned());
+                }
+                ever_unseen.contains(hook)
             };
             for value in values(&settings, "core.hookspath") {
                 let folder = paths::expand(value.as_ref(), home, top);

@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
 const FRESH_FOR: Duration = Duration::from_secs(5);
-/// A search through many names repeats none of them more often, and waits no longer than this.
-const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(60);
+const FAILURE_KEPT_FOR: Duration = Duration::from_secs(60);
 const SEARCH_LIMIT: Duration = Duration::from_secs(3);
 const BRIEF_LIMIT: Duration = Duration::from_secs(1);
 const MOST_NAMES: usize = 4096;
@@ -50,7 +49,7 @@ pub async fn lookup(name: &str) -> io::Result<Vec<IpAddr>> {
 /// a failure is not tried again soon.
 pub async fn lookup_briefly(name: &str) -> Option<Vec<IpAddr>> {
     let has_failed =
-        |known: &Known| known.current.is_empty() && known.asked.elapsed() < SEARCH_AGAIN_AFTER;
+        |known: &Known| known.current.is_empty() && known.asked.elapsed() < FAILURE_KEPT_FOR;
     if NAMES.lock().get(name).is_some_and(has_failed) {
         return None;
     }
@@ -91,7 +90,7 @@ pub async fn search(address: IpAddr, names: Vec<String>) -> Option<String> {
     let mut lookups = JoinSet::new();
     for name in names {
         let recent = NAMES.lock().get(&name).and_then(|known| {
-            (known.asked.elapsed() < SEARCH_AGAIN_AFTER).then(|| known.ever.contains(&address))
+            (known.asked.elapsed() < FRESH_FOR).then(|| known.ever.contains(&address))
         });
         match recent {
             Some(true) => return Some(name),
@@ -107,5 +106,8 @@ pub async fn search(address: IpAddr, names: Vec<String>) -> Option<String> {
         }
         None
     };
-    tokio::time::timeout(SEARCH_LIMIT, first_match).await.ok().flatten()
+    let found = tokio::time::timeout(SEARCH_LIMIT, first_match).await.ok().flatten();
+    // Their answers serve the next search.
+    lookups.detach_all();
+    found
 }
