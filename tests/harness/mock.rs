@@ -50,6 +50,13 @@ pub fn respond(to: &mut dyn Write, head: &str, body: impl AsRef<[u8]>) {
     let _ = to.write_all(&[head.as_bytes(), body.as_ref()].concat());
 }
 
+fn with_lowercase_name(line: String) -> String {
+    match line.split_once(": ") {
+        Some((name, value)) => format!("{}: {value}", name.to_ascii_lowercase()),
+        None => line,
+    }
+}
+
 impl Mock {
     /// `answer` gets the request's target.
     pub fn new(answer: impl Fn(&str, &mut dyn Write) + Send + Sync + 'static) -> Self {
@@ -102,6 +109,7 @@ impl Mock {
                         .lines()
                         .map_while(Result::ok)
                         .take_while(|line| !line.is_empty())
+                        .map(with_lowercase_name)
                         .collect();
                     seen.lock().unwrap().push(head.join("\n"));
                     if let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) {

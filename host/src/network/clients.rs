@@ -70,6 +70,7 @@ impl Clients {
         let builder = Client::builder()
             .tls_backend_preconfigured(ClientConfig::clone(self.tls().await?))
             .redirect(reqwest::redirect::Policy::none())
+            .http1_title_case_headers()
             .gzip(decompresses)
             .brotli(decompresses)
             .deflate(decompresses)
