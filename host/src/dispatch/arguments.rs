@@ -58,8 +58,8 @@ pub fn check(tool: &Tool, arguments: &mut JsonObject) -> Result<(), String> {
 /// A hosted server gets its own arguments as they were sent, so only those that we add are checked.
 fn check_added(coercion: &mut Coercion, arguments: &mut JsonObject) -> Result<(), String> {
     let tool = coercion.tool;
-    let added: [(_, _, fn(&Value) -> bool); 2] = [
-        ("maxBytes", tool.adds_max_bytes, Value::is_u64),
+    let added = [
+        ("maxBytes", tool.adds_max_bytes, Value::is_u64 as fn(&Value) -> bool),
         ("cursor", tool.adds_cursor, Value::is_string),
     ];
     for (name, _, has_its_type) in added.into_iter().filter(|(_, is_added, _)| *is_added) {
