@@ -126,6 +126,8 @@ impl History {
         if dry_run {
             return Ok(Some(format!("Would finish {name}.")));
         }
+        // Its own step must be completed from the disk as the crash has left that.
+        let _ = self.timeline();
         let position = (&lock.0).stream_position()?;
         let is_staged = decode(&lock.0) == Some(true);
         (&lock.0).seek(io::SeekFrom::Start(position))?;
