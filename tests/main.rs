@@ -18,6 +18,7 @@ mod behaviour {
     mod documents_bad;
     mod durability;
     mod editing;
+    mod editing_several;
     mod everyday;
     mod fairness;
     mod fetch;

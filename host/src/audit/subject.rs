@@ -40,6 +40,9 @@ pub fn subject(arguments: &JsonObject) -> Option<String> {
             }
         }));
     }
+    for edit in arguments.get("edits").and_then(Value::as_array).into_iter().flatten().take(100) {
+        parts.extend(edit["path"].as_str().map(clip).filter(|path| !parts.contains(path)));
+    }
     (!parts.is_empty()).then(|| clip(&parts.join(" ")))
 }
 

@@ -205,6 +205,7 @@ fn with_tools(
         // With a handler, a write past `ulimit -f` fails instead of killing the server.
         let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
         let dispatcher = Arc::new(Dispatcher::new(&config, Registry::start(config.clone())));
+        dispatcher.recover_edits().await;
         let done = work(config, dispatcher.clone(), stop).await;
         dispatcher.registry.end_processes().await;
         done

@@ -20,6 +20,7 @@ static VENDORED: &[(&str, &str)] = &vendored![
     "wit/project-store.wit",
     "wit/run-to-end.wit",
     "wit/search.wit",
+    "wit/transaction.wit",
     "wit/worlds.wit",
     "plugins/sdk/Cargo.toml",
     "plugins/sdk/macros/Cargo.toml",

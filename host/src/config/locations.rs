@@ -82,6 +82,10 @@ impl Locations {
         self.state.join("recovery")
     }
 
+    pub fn unfinished_edits(&self) -> PathBuf {
+        self.state.join("edits")
+    }
+
     /// Servers take turns at paths by locking bytes of this file.
     pub fn turns(&self) -> PathBuf {
         self.state.join("turns.lock")

@@ -14,6 +14,7 @@ use crate::call::{Call, Client, Input};
 use crate::config::{Config, Limits};
 use crate::denial::{Denial, Reason};
 use crate::family::{Family, Reply, Stop};
+use crate::grants::FileAccess;
 use crate::journal::Recording;
 use crate::ordering::{Ordering, Place, Waiting};
 use crate::registry::{Registry, Tool};
@@ -72,6 +73,14 @@ impl Dispatcher {
         let catalog = self.registry.loaded().await;
         let visible = catalog.tools.iter().filter(|tool| self.authorise(caller, tool).is_ok());
         visible.map(|tool| tool.listed.clone()).collect()
+    }
+
+    /// Takes back what a server that died had done of an edit to several files.
+    pub async fn recover_edits(&self) {
+        for family in self.registry.current().families.iter().filter(|one| one.digest().is_some()) {
+            let files = FileAccess::new(family.grants().clone(), self.read_only);
+            crate::capability::files::recover_edits(&files).await;
+        }
     }
 
     /// Waits for the calls that are running, but no longer than `timeout`.

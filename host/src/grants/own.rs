@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 pub struct OwnFiles {
     /// Where a file's old contents wait while it is rewritten in place.
     pub recovery: PathBuf,
+    pub unfinished_edits: PathBuf,
     /// Real paths that may be neither read nor changed.
     pub hidden: Vec<OwnPath>,
     /// The links that lead to them. Replacing one would swap the file.
@@ -37,6 +38,7 @@ impl OwnFiles {
 
         let mut own = Self {
             recovery: at.recovery(),
+            unfinished_edits: at.unfinished_edits(),
             plugins: at.plugins.clone(),
             binary: std::env::current_exe().ok(),
             ..Self::default()

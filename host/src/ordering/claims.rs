@@ -183,9 +183,13 @@ fn has_other_name(path: &Path) -> bool {
         || path.symlink_metadata().is_ok_and(|found| found.is_file() && found.nlink() > 1)
 }
 
+/// An argument is a path, a list of paths, or a list of objects that may each have a `path`.
 fn strings(value: &Value) -> impl Iterator<Item = &str> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    items.iter().filter_map(Value::as_str).filter(|text| !text.is_empty())
+    items
+        .iter()
+        .filter_map(|item| item.get("path").unwrap_or(item).as_str())
+        .filter(|text| !text.is_empty())
 }
 
 /// For each grant, the innermost folder that holds all of `paths` that lie in it.

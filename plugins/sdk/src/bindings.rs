@@ -80,3 +80,7 @@ pub mod documents {
         with: { "combined-mcp:plugin/types@1.0.0": crate::bindings::plugin::combined_mcp::plugin::types },
     });
 }
+
+pub mod transaction {
+    wit_bindgen::generate!({ path: "../../wit", world: "with-transaction" });
+}

@@ -31,6 +31,7 @@ pub use bindings::prompts::exports::combined_mcp::plugin::prompts::Message;
 pub use bindings::resources::exports::combined_mcp::plugin::resources::{Body, Contents};
 pub use bindings::run_to_end::combined_mcp::plugin::run_to_end;
 pub use bindings::search::combined_mcp::plugin::search;
+pub use bindings::transaction::combined_mcp::plugin::transaction;
 pub use combined_mcp_macros::{prompt, schema, tool};
 pub use error::{Error, Result};
 pub use export::{DynamicTools, Resources};

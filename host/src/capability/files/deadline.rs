@@ -2,7 +2,7 @@
 
 use crate::capability::Context;
 use std::io::{self, ErrorKind};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 pub struct Deadline {
@@ -15,6 +15,12 @@ impl Deadline {
     pub fn of(context: &Context) -> Self {
         let at = context.started + context.timeout * 3 / 4 + *context.call.extra_time.lock();
         Self { at, cancel: context.call.cancel.clone() }
+    }
+
+    /// For work that must not stop half way.
+    pub fn never() -> Self {
+        let year = Duration::from_secs(365 * 24 * 3600);
+        Self { at: Instant::now() + year, cancel: CancellationToken::new() }
     }
 
     pub fn has_passed(&self) -> bool {

@@ -100,6 +100,13 @@ fn write_recoverably(
     written.map_err(FileError::at(real))
 }
 
+/// Leaves a recovery copy, which each start names until the user removes it.
+pub fn keep_for_user(files: &FileAccess, real: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = files.grants.own.recovery.join(crate::random::short_id());
+    write_private_file(&folder.join("path"), real.as_os_str().as_bytes())?;
+    write_private_file(&folder.join("contents"), contents)
+}
+
 fn save(file: &File, real: &Path, folder: &Path, deadline: &Deadline) -> io::Result<File> {
     write_private_file(&folder.join("path"), real.as_os_str().as_bytes())?;
     let copy = tempfile::NamedTempFile::new_in(folder)?;

@@ -18,12 +18,14 @@ mod search;
 mod searcher;
 mod snapshot;
 mod swap;
+mod transaction;
 mod transfer;
 mod tree;
 mod walk;
 
 pub use deadline::Deadline;
 pub use rename::check_move;
+pub use transaction::recover as recover_edits;
 
 use super::Context;
 use crate::blocking::blocking;
@@ -80,6 +82,7 @@ impl FilesCapability {
         state: fn(&mut T) -> &mut Self,
     ) -> wasmtime::Result<()> {
         bindings::search::add_to_linker::<T, HasSelf<Self>>(linker, state)?;
+        bindings::transaction::add_to_linker::<T, HasSelf<Self>>(linker, state)?;
         bindings::names::add_to_linker::<T, HasSelf<Self>>(linker, state)?;
         bindings::add_to_linker::<T, HasSelf<Self>>(linker, state)
     }
@@ -162,6 +165,7 @@ impl bindings::Host for FilesCapability {
 
     async fn lock(&mut self, path: String) -> Result<Resource<LockedFile>, String> {
         let real = self.find(&path, Access::Write, true)?;
+        transaction::recover(&self.context.files).await;
         let locked = LockedFile::acquire(self.context.files.clone(), real, LOCK_TIMEOUT)
             .await
             .map_err(|error| self.sentence(error))?;
