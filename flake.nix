@@ -33,7 +33,8 @@
             pname = "combined-mcp-plugins";
             buildPhase = ''
               cargo build --offline --profile plugin --target wasm32-wasip2 \
-                -p combined-mcp-fs -p combined-mcp-git -p combined-mcp-web -p combined-mcp-memory
+                -p combined-mcp-fs -p combined-mcp-git -p combined-mcp-web -p combined-mcp-memory \
+                -p combined-mcp-pdf -p combined-mcp-office -p combined-mcp-image
             '';
             installPhase = "install -Dm644 -t $out target/wasm32-wasip2/plugin/*.wasm";
           };

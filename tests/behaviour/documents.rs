@@ -134,6 +134,19 @@ fn a_pdf_is_read_in_order_however_it_was_drawn() {
 }
 
 #[test]
+fn columns_tables_and_other_directions_of_writing_share_a_page() {
+    let text = read("columns.pdf");
+    let flowed = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let story = "One the office staff find efficient ways. Two the pond is deep and very cold in the winter \
+        months. Three newts live under the stones by the bank. Four frogs come in spring to lay their eggs. \
+        Five herons wait for them in the reeds nearby. Six the end of it all comes soon enough for everyone.";
+    has(&flowed, format!("{story} Between the sections there is a short line. {story} Name"));
+    has(&text, "Long handled garden spade\t31.00\n");
+    has(&text, "שלום עולם, מחיר 123 (שקל) abc def.\nالسلام عليكم ورحمة الله\n");
+    has(text.replace('\n', ""), "春の池には蛙がたくさん住んでいます");
+}
+
+#[test]
 fn pages_are_chosen_as_text_or_as_pictures() {
     let world = World::new();
     let mut client = client_with(&world, &["layouts.pdf", "report.docx"]);

@@ -96,10 +96,12 @@ def compared_rows(work, ours):
         peer.initialize()
         for name in filter(wanted, files):
             path = str(work / f"long.{files[name]}")
+            # Given a length, it shows the XML of a DOCX instead of its text.
+            theirs = {"path": path} if "DOCX" in name else {"path": path, "length": 10**6}
             jobs = {
                 US: tool_job(ours, "readDocument", {"path": path} | WHOLE, has_end),
                 MARKITDOWN: markitdown_job(markitdown, path),
-                COMMANDER: tool_job(peer, "read_file", {"path": path, "length": 10**6}, has_end),
+                COMMANDER: tool_job(peer, "read_file", theirs, has_end),
             }
             times = in_turns(jobs, may_fail=[COMMANDER], rounds=3)
             row = [name, figure(times[US])]

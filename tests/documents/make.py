@@ -67,9 +67,9 @@ def save(document, *names, **options):
 
 def office_files():
     with libreoffice() as desktop:
-        report, accounts, talk = (
+        report, columns, accounts, talk = (
             desktop.loadComponentFromURL((SOURCES / name).as_uri(), "_blank", 0, [])
-            for name in ["report.fodt", "accounts.fods", "talk.fodp"]
+            for name in ["report.fodt", "columns.fodt", "accounts.fods", "talk.fodp"]
         )
         save(report, "report.docx", "report.odt", "report.pdf")
         save(report, "locked.odt", Password="secret")
@@ -79,6 +79,7 @@ def office_files():
         accounts.calculateAll()
         save(accounts, "accounts.xlsx", "accounts.xls", "accounts.ods")
         save(accounts, "locked.xls", Password="secret")
+        save(columns, "columns.pdf")
         save(talk, "talk.pptx", "talk.odp")
         # The last cell that XLS has, and then the last that the others have.
         sheet = accounts.Sheets.getByIndex(1)

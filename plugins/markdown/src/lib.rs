@@ -72,6 +72,12 @@ impl Escaper {
     }
 }
 
+/// Whether a text is sure to need no escapes, unless it starts a line. Most do not.
+pub fn is_plain(text: &str) -> bool {
+    // Without an early end the loop is vectorised.
+    !text.bytes().fold(false, |found, byte| found | is_special(&byte) | (byte == b'\n'))
+}
+
 fn is_special(byte: &u8) -> bool {
     matches!(byte, b'`' | b'*' | b'_' | b'~' | b'[' | b']' | b'<' | b'\\' | b'$')
 }

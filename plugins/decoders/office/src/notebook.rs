@@ -12,6 +12,8 @@ const END_BYTES: usize = 1500;
 const MOST_OUTPUTS: usize = 30;
 /// No word, and hardly any name or digest, is as long.
 const LEAST_ENCODED_BYTES: usize = 200;
+/// Of the lines in which base64 is written, if it is.
+const WRAPPED_LENGTHS: [usize; 2] = [64, 76];
 /// The one that is shown is the first of these that an output has.
 const TEXT_TYPES: [&str; 5] =
     ["text/markdown", "text/latex", "text/plain", "application/json", "text/html"];
@@ -161,7 +163,11 @@ fn without_base64(text: &str) -> String {
         let run = piece.trim_end_matches(|character| !is_digit(character));
         let has = |is_kind: fn(&u8) -> bool| run.as_bytes().iter().any(is_kind);
         let is_long = run.len() >= LEAST_ENCODED_BYTES;
-        let looks_encoded = is_long && has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
+        let is_line = WRAPPED_LENGTHS.contains(&run.len())
+            && piece.ends_with('\n')
+            && has(u8::is_ascii_digit);
+        let looks_encoded =
+            (is_long || is_line) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
         if looks_encoded || (plain.ends_with(";base64,") && !run.is_empty()) {
             plain.truncate(plain.strip_suffix(";base64,").unwrap_or(&plain).len());
             let _ = write!(plain, "[{} encoded bytes]{}", run.len(), &piece[run.len()..]);

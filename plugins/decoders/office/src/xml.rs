@@ -84,6 +84,7 @@ impl<'a> Stream<'a> {
         Self { reader, depth: 0, owes_close: false }
     }
 
+    #[inline]
     pub fn next(&mut self) -> Result<Token<'a>> {
         if std::mem::take(&mut self.owes_close) {
             self.depth -= 1;

@@ -44,7 +44,7 @@ fn open(bytes: Vec<u8>) -> Result<Pdf> {
 
 /// A PDF that was updated, or laid out for the web, has earlier ends too. Objects follow those.
 fn is_cut_off(bytes: &[u8]) -> bool {
-    match memmem::rfind(bytes, b"startxref") {
+    match memmem::rfind(bytes, b"startxref").max(memmem::rfind(bytes, b"%%EOF")) {
         Some(end) => memmem::find(&bytes[end..], b" 0 obj").is_some(),
         None => true,
     }

@@ -1,7 +1,7 @@
 //! The text of one paragraph, with the styles that have a meaning.
 
 use super::{link_target, spend};
-use combined_mcp_markdown::Escaper;
+use combined_mcp_markdown::{Escaper, is_plain};
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -197,6 +197,10 @@ impl Writer {
         self.text += &rest[core.len()..];
     }
 
+    fn is_at_line_start(&self) -> bool {
+        self.text.is_empty() || self.text.ends_with('\n')
+    }
+
     fn span(&mut self, span: &Span) {
         // What follows a script must not seem to be part of it. `H_2O` is clear enough.
         if let Some(start) = self.bare_script.take() {
@@ -208,13 +212,14 @@ impl Writer {
                 self.text.push(')');
             }
         }
-        if span.is_markup || !self.escapes {
+        let starts_as_text = !self.is_at_line_start() || span.text.starts_with(char::is_alphabetic);
+        if span.is_markup || !self.escapes || (starts_as_text && is_plain(&span.text)) {
             return self.text.push_str(&span.text);
         }
         let mut escaper = Escaper::new(span.style.link.is_some());
         for piece in span.text.split_inclusive([' ', '\n', '\t']) {
             let word = piece.trim_end_matches([' ', '\n', '\t']);
-            let starts_line = self.text.is_empty() || self.text.ends_with('\n');
+            let starts_line = self.is_at_line_start();
             escaper.push_word(&mut self.text, word, starts_line);
             self.text += &piece[word.len()..];
         }

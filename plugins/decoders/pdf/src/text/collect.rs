@@ -83,6 +83,11 @@ impl Collector {
 
     pub fn finish(mut self) -> Drawn {
         self.end_replacement();
+        let [level, downwards] =
+            [Vec2::new(1.0, 0.0), Vec2::new(0.0, 1.0)].map(|way| self.layer_for(way));
+        let Drawn { layers, text, .. } = &mut self.drawn;
+        let vertical = super::vertical::take_columns(&mut layers[level].words, text);
+        layers[downwards].words.extend(vertical);
         for layer in &mut self.drawn.layers {
             let level = |ends: &[Point; 2]| {
                 let [from, to] = ends.map(|end| layer.turn * end);

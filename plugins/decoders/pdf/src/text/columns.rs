@@ -3,8 +3,9 @@
 //! A gutter is a strip that several rows leave free. The tallest one that has columns of text on
 //! both sides splits the rows into four parts: above, left, right and below. Each is split again.
 
-use super::characters::{is_right_to_left, is_unspaced};
-use super::rows::{CELL_GAP, LEAST_GUTTER, Layer, Row, WORD_GAP, Word, right_edge, rows, runs};
+use super::characters::is_right_to_left;
+use super::rows::{LEAST_GUTTER, Layer, Row, right_edge, rows, runs};
+use super::side::Side;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -70,6 +71,7 @@ impl Page<'_> {
             let free: Vec<usize> = (0..rows.len()).filter(|index| is_free(*index)).collect();
             for run in free.chunk_by(|a, b| a + 1 == *b && rules_above(*a) == rules_above(*b)) {
                 let run = without_ends_apart(rows, run[0]..run[0] + run.len());
+                let run = without_ends_out_of_turn(rows, run, x);
                 if run.len() > 1 {
                     gutters.push(Gutter { x, rows: run });
                 }
@@ -81,17 +83,11 @@ impl Page<'_> {
 
     fn has_columns(&self, rows: &[Row], x: f32) -> bool {
         let (mut left, mut right) = (Side::default(), Side::default());
-        let mut level_rows = 0;
         for row in rows {
             let (before, after) =
                 row.words.split_at(row.words.partition_point(|word| word.left < x));
             left.add(before, self.text);
             right.add(after, self.text);
-            if let (Some(before), Some(after)) = (before.last(), after.first())
-                && (before.baseline - after.baseline).abs() < 0.1 * row.size
-            {
-                level_rows += 1;
-            }
         }
         if left.lines.len() < 2 || right.lines.is_empty() {
             return false;
@@ -104,8 +100,9 @@ impl Page<'_> {
         let fewest = left.lines.len().min(right.lines.len());
         // A table is drawn row by row, or else its cells are level with each other.
         let is_drawn_in_turn = left.is_drawn_before(&right) || right.is_drawn_before(&left);
-        let is_staggered = level_rows * 10 < fewest * 8;
-        if is_drawn_in_turn && is_staggered && fewest >= 2 {
+        let level = left.count_beside(&right, 0.0..0.1 * size);
+        let is_staggered = left.count_beside(&right, 0.1 * size..0.7 * size) * 3 > level;
+        if is_drawn_in_turn && level * 10 < fewest * 8 && fewest >= 2 {
             return true;
         }
         let is_page_column = self.is_where_columns_start(x);
@@ -162,76 +159,27 @@ fn without_ends_apart(rows: &[Row], run: Range<usize>) -> Range<usize> {
     start..end
 }
 
-/// What lies on one side of a gutter.
-#[derive(Default)]
-struct Side {
-    lines: Vec<Range<f32>>,
-    /// Those in which every cell has several words.
-    prose_lines: usize,
-    /// Those that hold a letter.
-    worded_lines: usize,
-    /// When each line was drawn.
-    turns: Vec<usize>,
-}
-
-impl Side {
-    fn add(&mut self, words: &[Word], text: &str) {
-        let Some(first) = words.first() else { return };
-        self.lines.push(first.left..right_edge(words));
-        self.turns.push(first.start);
-        if runs(words, CELL_GAP).all(|cell| is_phrase(cell, text)) {
-            self.prose_lines += 1;
-        }
-        if words.iter().any(|word| word.text(text).contains(char::is_alphabetic)) {
-            self.worded_lines += 1;
+/// Most programs draw one column and then the next. If that shows, it also tells where the columns
+/// end: the rows that were drawn wholly before or after them are no part of them.
+fn without_ends_out_of_turn(rows: &[Row], run: Range<usize>, x: f32) -> Range<usize> {
+    let turns = |index: usize| rows[index].words.iter().map(|word| word.start);
+    let mut first_turn_below = vec![usize::MAX; run.len()];
+    for index in (1..run.len()).rev() {
+        first_turn_below[index - 1] =
+            turns(run.start + index).fold(first_turn_below[index], usize::min);
+    }
+    let (mut start, mut last_turn, mut columns) = (run.start, 0, None::<Range<usize>>);
+    for index in run.clone() {
+        last_turn = turns(index).fold(last_turn, usize::max);
+        if last_turn < first_turn_below[index - run.start] {
+            let words = || rows[start..=index].iter().flat_map(|row| &row.words);
+            let has_both_sides =
+                words().any(|word| word.left < x) && words().any(|word| word.left >= x);
+            if index - start >= 2 && has_both_sides {
+                columns = Some(columns.map_or(start, |earlier| earlier.start)..index + 1);
+            }
+            start = index + 1;
         }
     }
-
-    fn start(&self) -> f32 {
-        self.lines.iter().map(|line| line.start).fold(f32::MAX, f32::min)
-    }
-
-    fn end(&self) -> f32 {
-        self.lines.iter().map(|line| line.end).fold(f32::MIN, f32::max)
-    }
-
-    fn is_prose(&self) -> bool {
-        self.prose_lines * 2 >= self.lines.len()
-            || self.prose_lines >= 12 && self.prose_lines * 3 >= self.lines.len()
-    }
-
-    fn is_wrapped_text(&self, end: f32) -> bool {
-        self.lines.len() >= 6 && self.is_prose() && self.fills(end)
-    }
-
-    fn has_words(&self) -> bool {
-        self.worded_lines * 10 >= self.lines.len() * 7
-    }
-
-    /// Whether most lines come near `end`, as wrapped text does.
-    fn fills(&self, end: f32) -> bool {
-        let near = end - 0.25 * (end - self.start());
-        self.lines.iter().filter(|line| line.end > near).count() * 2 >= self.lines.len()
-    }
-
-    /// A few lines, such as a footnote, may be out of turn.
-    fn is_drawn_before(&self, other: &Self) -> bool {
-        let sorted = |side: &Self| {
-            let mut turns = side.turns.clone();
-            turns.sort_unstable();
-            turns
-        };
-        let (own, others) = (sorted(self), sorted(other));
-        own[own.len() - 1 - own.len() / 10] < others[others.len() / 10]
-    }
-}
-
-/// Three words or more. One may be a number, but a row of figures is no sentence.
-fn is_phrase(cell: &[Word], text: &str) -> bool {
-    let letters = cell.iter().flat_map(|word| word.text(text).chars());
-    let unspaced = letters.filter(|one| is_unspaced(*one)).count() / 3;
-    let has_letters =
-        |parts: &&[Word]| parts.iter().any(|part| part.text(text).contains(char::is_alphabetic));
-    let words = || cell.chunk_by(|a, b| b.left - a.right < WORD_GAP * a.size && !b.follows_space);
-    words().count() + unspaced >= 3 && words().filter(has_letters).count() + unspaced >= 2
+    columns.unwrap_or(run)
 }

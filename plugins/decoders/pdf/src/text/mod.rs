@@ -5,7 +5,9 @@ mod characters;
 mod collect;
 mod columns;
 mod rows;
+mod side;
 mod table;
+mod vertical;
 mod write;
 
 use collect::{Collector, Drawn};

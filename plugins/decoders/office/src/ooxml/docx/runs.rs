@@ -5,6 +5,7 @@ use crate::markdown::{Change, Comment, Line, Style, placeholder};
 use crate::ooxml::{graphics, math};
 use crate::xml::Element;
 use combined_mcp_decoder::Result;
+use std::borrow::Cow;
 use std::rc::Rc;
 
 /// Of comments whose text overlaps, and of fields inside each other.
@@ -90,9 +91,7 @@ impl Reader<'_> {
     ) -> Result<()> {
         for child in run.children() {
             match child.name() {
-                "t" | "delText" => {
-                    self.text(&child.text().replace(['\n', '\r'], " "), style, &mut to.line)
-                }
+                "t" | "delText" => self.text(&unbroken(child.text()), style, &mut to.line),
                 "tab" | "ptab" => self.text("\t", style, &mut to.line),
                 "br" | "cr" => self.text("\n", style, &mut to.line),
                 "noBreakHyphen" => self.text("-", style, &mut to.line),
@@ -166,6 +165,14 @@ fn drawing<'e>(drawing: &'e Element<'e>, style: &Style, to: &mut Paragraph<'e>) 
         to.line.push(&text, style);
     } else if has(&["blip", "imagedata"]) {
         to.line.push_markup(&placeholder("Picture", &description), style);
+    }
+}
+
+/// Word shows a line break in the XML as a space.
+fn unbroken(text: Cow<'_, str>) -> Cow<'_, str> {
+    match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
+        Some(_) => text.replace(['\n', '\r'], " ").into(),
+        None => text,
     }
 }
 
