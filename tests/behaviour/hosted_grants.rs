@@ -101,6 +101,19 @@ fn it_has_no_network_until_a_host_is_named() {
 }
 
 #[test]
+fn a_host_that_is_taken_away_is_gone_for_a_call_in_flight() {
+    let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "200 OK", "served")));
+    let mut client = world.hosting(&format!("hosts = ['{}']", mock.address)).pinned().client();
+    let call = client.start("get", json!({"port": mock.address.rsplit(':').next(), "after": "go"}));
+    client.incoming("notifications/message");
+    world.hosting("hosts = ['example.com']");
+    client.incoming("notifications/tools/list_changed");
+    fs::write(world.server_home("demo").join("go"), "").unwrap();
+    client.finish(call).err();
+    assert!(mock.requests().is_empty());
+}
+
+#[test]
 fn it_has_no_network_in_the_basic_sandbox_either() {
     let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "200 OK", "served")));
     let mut client = world.hosting("[shell]\nsandbox = 'basic'").pinned().client();
@@ -127,10 +140,10 @@ const NPX: &str = r#"#!/bin/sh
 if [ "$npm_config_offline" != true ]; then
     [ "$2" = missing ] && { echo "npm error 404 Not Found" >&2; exit 1; }
     mkdir -p "$npm_config_cache"
-    { env; cat "$3"; } >> "$npm_config_cache/installs"
+    { env; cat "$3" "$TMPDIR/left"; } >> "$npm_config_cache/installs"
 fi
 [ -e "$npm_config_cache/installs" ] || { echo "npm error code ENOTCACHED" >&2; exit 1; }
-[ -n "$TOKEN" ] || { echo "no token" >&2; exit 1; }
+[ -n "$TOKEN" ] && echo private > "$TMPDIR/left" || { echo "no token" >&2; exit 1; }
 exec perl "$(dirname "$0")/server.pl"
 "#;
 
@@ -157,6 +170,16 @@ fn a_package_is_installed_once_with_nothing_of_the_users() {
         ["private", "hunter2"].iter().for_each(|users| lacks(&first, users));
         table("'package', '$PROJECT/a.txt', '--more'");
         assert_eq!(installs(), first);
+
+        // Nor does a later installation find what the server has left in its temp folder.
+        let mut client = world.client();
+        client.ok("count", json!({}));
+        table("'another', '/dev/null'");
+        let env: Value = serde_json::from_str(&client.ok("env", json!({}))).unwrap();
+        lacks(
+            world.read(&format!("{}/installs", env["npm_config_cache"].as_str().unwrap())),
+            "private",
+        );
 
         table("'missing'");
         let error = world.fail(&["server", "approve", "demo"]);

@@ -2,6 +2,7 @@
 
 use super::{Access, Granter, Grants};
 use crate::config::{SandboxMode, Source};
+use crate::project::folder_name;
 use crate::rules::HostRule;
 use std::path::PathBuf;
 
@@ -32,8 +33,9 @@ impl Grants {
 
     /// The name of its temp folder. An installation must not find what the server has left in its own.
     pub fn temp_name(&self) -> String {
-        match self.own_folders.first().and_then(|home| home.file_name()) {
-            Some(home) => home.to_string_lossy().into_owned(),
+        match self.own_folders.first() {
+            // It is short, since browsers put sockets there, whose paths may have only 108 bytes.
+            Some(home) => folder_name(Some(home)),
             None => self.grantee.table(),
         }
     }
