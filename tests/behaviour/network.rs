@@ -230,8 +230,9 @@ fn a_change_of_the_grants_binds_the_next_connection_of_a_running_command() {
     let configs = [
         ("", "7"),
         (&named, "0"),
-        ("hosts = []", "7"),
         (&format!("{named}\nnetwork = false"), "7"),
+        (&named, "0"),
+        ("hosts = []", "7"),
     ];
     for (round, (config, code)) in configs.into_iter().enumerate() {
         world.config(&format!("[shell]\n{config}"));
@@ -239,7 +240,7 @@ fn a_change_of_the_grants_binds_the_next_connection_of_a_running_command() {
         eventually("curl ended", || world.exists(&round.to_string()));
         assert_eq!(world.read(&round.to_string()).trim(), code, "with {config}");
     }
-    assert_eq!(mock.requests().len(), 1);
+    assert_eq!(mock.requests().len(), 2);
 }
 
 #[test]
@@ -302,6 +303,17 @@ fn a_large_transfer_by_name_arrives_whole_in_both_directions() {
     let world = World::new();
     world.write("echo.pl", script).config("[shell]\nhosts = [\"echo.localhost\"]");
     assert_eq!(world.client().shell("perl echo.pl").ok(), "whole\nexit code: 0");
+}
+
+#[test]
+fn a_daemon_without_tokens_does_not_take_a_carried_connection_for_its_users() {
+    let mut world = World::new();
+    let daemon = world.daemon();
+    let secret = format!("{{ from_env = \"TOKEN\", hosts = [\"{}\"] }}", daemon.address());
+    world.env("TOKEN", "any").config(&format!("shell.secrets.TOKEN = {secret}"));
+    let curl = format!("curl -s -X POST {}/mcp", daemon.address());
+    lacks(world.sh(&curl), "only the user who started the server");
+    has(world.client().shell(&curl).ok(), "only the user who started the server");
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub use target::Target;
 use super::command::{CommandNetwork, MOST_RELAYED};
 use super::{Proxy, credentials, dns, remotes};
 use crate::denial::{Denial, Reason};
-use crate::platform::find_tcp_socket;
+use crate::platform::{find_tcp_socket, mark_as_relay};
 use crate::policy::connection::{Question, Verdict};
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -93,6 +93,7 @@ fn address() -> std::io::Result<SocketAddr> {
     if let Some(address) = *address {
         return Ok(address);
     }
+    mark_as_relay()?;
     let socket = TcpSocket::new_v4()?;
     socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
     let bound = socket.local_addr()?;

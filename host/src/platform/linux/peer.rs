@@ -13,6 +13,10 @@ use std::os::unix::fs::MetadataExt;
 /// child inherits it, and no process without capabilities can raise it.
 const COMMAND_MARK: u64 = 0x636d_6370;
 
+/// The columns of `/proc/PID/limits`.
+const SOFT_LIMIT: usize = 0;
+const HARD_LIMIT: usize = 1;
+
 /// A client tends to connect again, so its process is looked at first.
 static RECENT: Mutex<VecDeque<u32>> = Mutex::new(VecDeque::new());
 
@@ -22,17 +26,26 @@ pub(super) fn mark_as_command() -> rustix::io::Result<()> {
     rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), maximum: Some(mark) })
 }
 
+/// For a server that makes connections for its commands. It lowers only the soft limit.
+pub fn mark_as_relay() -> rustix::io::Result<()> {
+    let limit = rustix::process::getrlimit(Resource::Locks);
+    let mark = limit.current.unwrap_or(u64::MAX).min(COMMAND_MARK);
+    rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), ..limit })
+}
+
 /// Whether a tool of some combined-mcp server started this process.
 pub fn is_command() -> bool {
     rustix::process::getrlimit(Resource::Locks).maximum == Some(COMMAND_MARK)
 }
 
-/// Whether a process of this user, and no command of any combined-mcp server, holds the client's
+/// Whether a process of this user, and no command or relay of any combined-mcp server, holds the client's
 /// socket. A holder that cannot be found counts as a stranger.
 pub fn is_own_user(client: SocketAddr, server: SocketAddr) -> bool {
     let user = rustix::process::geteuid().as_raw();
     let socket = find_tcp_socket(client, server);
-    socket.and_then(|socket| find_holder(&socket, user)).is_some_and(is_unmarked)
+    socket
+        .and_then(|socket| find_holder(&socket, user))
+        .is_some_and(|process| is_unmarked(process, SOFT_LIMIT))
 }
 
 pub enum Holder {
@@ -46,7 +59,7 @@ pub enum Holder {
 pub fn holder_of(socket: &Socket) -> Holder {
     let user = rustix::process::geteuid().as_raw();
     match find_holder(socket, user) {
-        Some(process) if is_unmarked(process) => Holder::NoCommand,
+        Some(process) if is_unmarked(process, HARD_LIMIT) => Holder::NoCommand,
         Some(process) => Holder::Command(tree::ancestors(process).collect()),
         None if socket.owner != user => Holder::NoCommand,
         None => Holder::Unknown,
@@ -78,13 +91,13 @@ fn belongs_to(process: u32, user: u32) -> bool {
     fs::metadata(format!("/proc/{process}")).is_ok_and(|found| found.uid() == user)
 }
 
-fn is_unmarked(process: u32) -> bool {
+fn is_unmarked(process: u32, column: usize) -> bool {
     let limits = fs::read_to_string(format!("/proc/{process}/limits")).unwrap_or_default();
-    let hard = limits
+    let limit = limits
         .lines()
-        .find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().nth(1));
-    hard.is_some_and(|hard| {
-        hard == "unlimited" || hard.parse::<u64>().is_ok_and(|hard| hard > COMMAND_MARK)
+        .find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().nth(column));
+    limit.is_some_and(|limit| {
+        limit == "unlimited" || limit.parse::<u64>().is_ok_and(|limit| limit > COMMAND_MARK)
     })
 }
 
