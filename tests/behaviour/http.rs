@@ -82,10 +82,10 @@ fn without_tokens_a_proxy_a_command_and_a_plugin_are_strangers() {
     {
         assert_eq!(daemon.post(&[header], initialize("2025-11-25", json!({}))).status, 401);
     }
-    world
-        .write("get.pl", PERL_GET)
-        .plugin("unruly")
-        .config(&format!("[plugins.unruly]\nhosts = [\"{}\"]", daemon.address()));
+    world.write("get.pl", PERL_GET).plugin("unruly").config(&format!(
+        "shell.hosts = [\"{0}\"]\nplugins.unruly.hosts = [\"{0}\"]",
+        daemon.address()
+    ));
     let get = format!("perl get.pl {}", daemon.address());
     has(world.sh(&get), "200");
     has(daemon.call("", "executeShell", json!({"command": get})).ok(), "401");
