@@ -315,7 +315,7 @@ fn a_self_signed_certificate_counts_if_the_user_trusts_it_and_it_is_current_and_
         params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
         let key = rcgen::KeyPair::generate().unwrap();
         let certificate = params.self_signed(&key).unwrap().pem();
-        let mut world = World::new();
+        let world = World::new();
         world.write("../out/own.pem", &certificate);
         let certificates =
             Certificates { authority: String::new(), certificate, key: key.serialize_pem() };

@@ -14,7 +14,7 @@ fn quoted_in<'a>(output: &'a str, messages: &[&str]) -> Option<&'a str> {
 }
 
 /// Replaces the denials of hosts, if they kept git from an HTTP remote.
-pub fn for_refused_host(denials: &mut Vec<Denial>, output: &str, grants: &Grants) {
+pub fn for_refused_host(denials: &mut [Denial], output: &str, grants: &Grants) {
     let is_of_host = |denial: &Denial| {
         matches!(denial.reason, Reason::HostNotListed { .. } | Reason::PrivateHost(_))
     };
