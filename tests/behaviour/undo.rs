@@ -301,6 +301,31 @@ fn undoing_a_span_of_time_stops_at_what_the_user_saved_within_it() {
 }
 
 #[test]
+fn the_next_start_or_the_command_line_finishes_an_undo_that_was_killed() {
+    for finisher in ["tools", "undo"] {
+        let world = World::new();
+        (0..400).for_each(|index| _ = world.write(&format!("d/{index}"), index.to_string()));
+        let before = world.tree("");
+        let has_stage =
+            || world.path("").read_dir().unwrap().any(|entry| entry.unwrap().file_name() != "d");
+        eventually("a kill fell in the middle of an undo", || {
+            let mut client = world.client();
+            client.shell("rm -r d").ok();
+            client.start("undo", json!({}));
+            let started = std::time::Instant::now();
+            while !world.exists("d/0") {
+                assert!(started.elapsed() < PATIENCE, "the undo never began");
+                std::thread::yield_now();
+            }
+            drop(client);
+            has_stage()
+        });
+        world.run(&[finisher]);
+        world.assert_tree("", &before);
+    }
+}
+
+#[test]
 fn damage_to_the_history_never_makes_an_undo_write_wrong_bytes() {
     for is_settled in [true, false] {
         for damage in ["truncate -s 50", "shred -n 0 -z -x", "sed -i s/old/OLD/"] {
