@@ -4,7 +4,7 @@
 use super::lookup::through;
 use rustix::fd::OwnedFd;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ pub struct OtherWriters {
     /// Made at the first need, since a user may have only so many.
     inotify: Option<OwnedFd>,
     files: HashMap<PathBuf, Counts>,
+    folder_watches: HashSet<i32>,
 }
 
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl OtherWriters {
         if counts.watch.is_some() {
             self.count_closes();
         }
-        let new_watch = if needs_watch { self.watch(file) } else { None };
+        let new_watch = if needs_watch { self.watch(real, file) } else { None };
         let Some(counts) = self.files.get_mut(real) else { return false };
         (counts.was_seen_open, counts.watch) = (true, counts.watch.or(new_watch));
         if !is_open {
@@ -62,14 +63,15 @@ impl OtherWriters {
         false
     }
 
-    fn watch(&mut self, file: &File) -> Option<i32> {
+    fn watch(&mut self, real: &Path, file: &File) -> Option<i32> {
         if self.inotify.is_none() {
             self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         }
         let inotify = self.inotify.as_ref().filter(|_| self.files.len() <= MOST_WATCHED)?;
-        // The kernel merges equal events that follow each other, and the writes keep closes apart.
-        inotify::add_watch(inotify, through(file), WatchFlags::CLOSE_WRITE | WatchFlags::MODIFY)
-            .ok()
+        // The kernel merges equal events that follow each other. The folder's come between the file's.
+        let folder = inotify::add_watch(inotify, real.parent()?, WatchFlags::CLOSE_WRITE);
+        self.folder_watches.extend(folder);
+        inotify::add_watch(inotify, through(file), WatchFlags::CLOSE_WRITE).ok()
     }
 
     fn count_closes(&mut self) {
@@ -87,7 +89,13 @@ impl OtherWriters {
 
     fn forget(&mut self, real: &Path) {
         let watch = self.files.remove(real).and_then(|counts| counts.watch);
-        if let Some((inotify, watch)) = self.inotify.as_ref().zip(watch) {
+        let Some((inotify, watch)) = self.inotify.as_ref().zip(watch) else { return };
+        let folders = if self.is_watching() {
+            HashSet::new()
+        } else {
+            std::mem::take(&mut self.folder_watches)
+        };
+        for watch in folders.into_iter().chain([watch]) {
             let _ = inotify::remove_watch(inotify, watch);
         }
     }
