@@ -24,7 +24,8 @@ PLAIN, BY_ADDRESS, BY_NAME, WITH_SECRET, WITH_LOGIN = 8080, 8441, 8442, 8443, 84
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http {
-  access_log off; sendfile on; autoindex on; root site; client_body_temp_path .;
+  access_log off; log_not_found off; sendfile on; autoindex on; root site;
+  client_body_temp_path .;
   fastcgi_temp_path .; proxy_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
   ssl_certificate site.pem; ssl_certificate_key site.key;
   server { listen 8080; listen 8081;

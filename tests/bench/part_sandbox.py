@@ -11,7 +11,12 @@ from home import Home, scratch
 from measure import figure, in_turns, table, timed, verdict
 from options import wanted
 
-TIERS = {"With namespaces": "1", "Without": "0"}
+# The value of MCP_NAMESPACES, and the config.
+TIERS = {
+    "With namespaces": ("1", ""),
+    "Without": ("0", ""),
+    "With them, and no history": ("1", "history.enabled = false"),
+}
 PROJECTS = Path(os.environ["SANDBOX_PROJECTS"])
 TOOLCHAIN = inputs.DOCS.parents[3]
 NPM_CI = "npm ci --offline --cache ../cache --no-audit --no-fund --ignore-scripts"
@@ -20,7 +25,6 @@ JOBS = [
     ("Build and test a crate", "rm -rf crate/target", "cd crate && cargo test --offline", 1.05),
     ("`npm ci`", "rm -rf npm/app/node_modules", f"cd npm/app && {NPM_CI}", 1.1),
     ("`cp -r` of 27,000 files", "rm -rf copy", "cp -r tree copy", 2.5),
-    ("`rm -rf` of them", "cp -rlu tree/. copy", "rm -rf copy", None),
 ]
 
 
@@ -31,9 +35,12 @@ def run():
     path = f"{TOOLCHAIN}/bin:{os.environ['PATH']}"
     outside, rows = Home(work, PATH=path), []
     with contextlib.ExitStack() as stack:
+        homes = {
+            tier: Home(work, config, PATH=path, MCP_NAMESPACES=on)
+            for tier, (on, config) in TIERS.items()
+        }
         clients = {
-            tier: stack.enter_context(Home(work, PATH=path, MCP_NAMESPACES=on).stdio()).initialize()
-            for tier, on in TIERS.items()
+            tier: stack.enter_context(home.stdio()).initialize() for tier, home in homes.items()
         }
         runners = {"Outside": lambda command: outside.run("bash", "-c", command)} | {
             tier: lambda command, client=client: in_sandbox(client, command)
@@ -46,7 +53,7 @@ def run():
             }
             times = in_turns(jobs, rounds=5)
             ratios = [times[tier] / times["Outside"] for tier in TIERS]
-            result = [f"at most {most}×", verdict(max(ratios) <= most)] if most else ["", ""]
+            result = [f"at most {most}×", verdict(max(ratios) <= most)]
             costs = [figure(ratio, "×") for ratio in ratios]
             rows.append([name, figure(times["Outside"], " ms"), *costs, *result])
     table("The sandbox's cost", ["Job", "Outside", *TIERS, "Target", "Result"], rows)
