@@ -45,12 +45,22 @@ fn started_server(world: &World, start: impl FnOnce(Value)) -> String {
 
 /// As under Docker's default profile.
 fn client_without_pidfd_getfd(world: &World) -> Client {
+    client_refused(world, &format!("0x15, 0, 1, {}", libc::SYS_pidfd_getfd))
+}
+
+/// As on a kernel without that module. Its protocol is the third argument of `socket`.
+fn client_without_sock_diag(world: &World) -> Client {
+    let (call, protocol) = (libc::SYS_socket, libc::NETLINK_SOCK_DIAG);
+    client_refused(world, &format!("0x15, 0, 3, {call}, 0x20, 0, 0, 32, 0x15, 0, 1, {protocol}"))
+}
+
+/// Under a seccomp filter, of which `tests` is the part that picks a call to refuse.
+fn client_refused(world: &World, tests: &str) -> Client {
     let parent = format!(
-        r#"syscall {}, {}, 1, 0, 0, 0; my $steps = pack "(SCCL)*", 0x20, 0, 0, 0, 0x15, 0, 1, {}, 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000;
-        my $program = pack "Sx6P", 4, $steps; syscall({}, 1, 0, $program) == 0 or die $!; exec @ARGV"#,
+        r#"syscall {}, {}, 1, 0, 0, 0; my $steps = pack "(SCCL)*", 0x20, 0, 0, 0, {tests}, 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000;
+        my $program = pack "Sx6P", length($steps) / 8, $steps; syscall({}, 1, 0, $program) == 0 or die $!; exec @ARGV"#,
         libc::SYS_prctl,
         libc::PR_SET_NO_NEW_PRIVS,
-        libc::SYS_pidfd_getfd,
         libc::SYS_seccomp
     );
     let mut command = world.program("perl");
@@ -157,6 +167,8 @@ fn a_commands_own_datagram_and_unix_sockets_work_from_threads_too() {
     let mut world = World::new();
     world.env("MCP_NAMESPACES", "0").env("MCP_LANDLOCK_ABI", "4").write("own.pl", script);
     assert_eq!(client_without_pidfd_getfd(&world).shell("perl own.pl").ok(), expected);
+    world.sh("rm socket-*");
+    assert_eq!(client_without_sock_diag(&world).shell("perl own.pl").ok(), expected);
 }
 
 #[test]
@@ -314,6 +326,17 @@ fn a_daemon_without_tokens_does_not_take_a_carried_connection_for_its_users() {
     let curl = format!("curl -s -X POST {}/mcp", daemon.address());
     lacks(world.sh(&curl), "only the user who started the server");
     has(world.client().shell(&curl).ok(), "only the user who started the server");
+}
+
+#[test]
+fn sockets_are_told_apart_on_a_kernel_without_sock_diag() {
+    let (users, named) = (Mock::new(|_, _| {}), Mock::new(|_, to| respond(to, "200 OK", "named")));
+    let (world, port) = (World::new(), port_of(&named));
+    world.config(&format!("shell.hosts = [\"a.localhost:{port}\"]"));
+    let mut client = client_without_sock_diag(&world);
+    let url = started_server(&world, |start| drop(client.ok("startProcess", start)));
+    has(client.shell(&format!("curl -s {url} a.localhost:{port}")).ok(), "minenamed");
+    has(client.shell(&format!("curl -s {}", users.url)).err(), "Denied");
 }
 
 #[test]

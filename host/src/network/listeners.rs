@@ -28,7 +28,7 @@ pub enum Listener {
 
 /// By the process id of the command's helper.
 static OWNERS: LazyLock<Mutex<HashMap<u32, Owner>>> = LazyLock::new(Mutex::default);
-/// By the socket's cookie, since finding its holder means reading through /proc.
+/// By the socket's id, since finding its holder means reading through /proc.
 static KNOWN: LazyLock<Mutex<HashMap<u64, Listener>>> = LazyLock::new(Mutex::default);
 
 pub fn register(helper: u32, owner: Owner) {
@@ -60,7 +60,7 @@ pub async fn listener(
         return Listener::Unknown;
     }
     let Some(socket) = find_receiver(transport, address, sender) else { return Listener::Nobody };
-    if let Some(known) = KNOWN.lock().get(&socket.cookie) {
+    if let Some(known) = KNOWN.lock().get(&socket.id) {
         return known.clone();
     }
     // A command could join the user's socket at its address, and the kernel would then pick either.
@@ -75,7 +75,7 @@ pub async fn listener(
         if known.len() >= MOST_REMEMBERED {
             known.clear();
         }
-        known.insert(socket.cookie, first.clone());
+        known.insert(socket.id, first.clone());
     }
     first.clone()
 }

@@ -15,6 +15,7 @@ pub use linux::lease::{Lease, Leased, has_writer};
 pub use linux::locks::{is_range_locked, try_lock_range, unlock_range};
 pub use linux::peer::{Holder, holder_of, is_command, is_own_user, mark_as_relay};
 pub use linux::probe::{namespaces_advice, run as run_probe, support};
-pub use linux::sock_diag::{Transport, find_receiver, find_sharers, find_tcp_socket};
+pub use linux::sock_diag::Transport;
+pub use linux::sockets::{find_receiver, find_sharers, find_tcp_socket, socket_id};
 pub use linux::splice::pass_on;
 pub use linux::{SYSTEM_FOLDERS, drop_when_stalled, own_program, total_memory, widen_pipe};

@@ -11,8 +11,9 @@ pub struct Question {
     /// What the socket is bound to so far.
     pub source: Option<SocketAddr>,
     pub intent: Intent,
-    /// The kernel's cookie for the command's socket, which no other socket ever has.
-    pub socket: u64,
+    /// These two are the kernel's numbers for the command's socket.
+    pub cookie: u64,
+    pub inode: u64,
     /// The working directory of the process that connects.
     pub directory: Option<String>,
 }

@@ -1,5 +1,5 @@
 //! The connections that the server carries for a command. The helper connects the command's socket
-//! to one port on loopback, where it is known by its cookie, so no other program can use that port.
+//! to one port on loopback, where it is known by its id, so no other program can use that port.
 
 mod dial;
 mod forward;
@@ -14,7 +14,7 @@ pub use target::Target;
 use super::command::{CommandNetwork, MOST_RELAYED};
 use super::{Proxy, credentials, dns, remotes};
 use crate::denial::{Denial, Reason};
-use crate::platform::{find_tcp_socket, mark_as_relay};
+use crate::platform::{find_tcp_socket, mark_as_relay, socket_id};
 use crate::policy::connection::{Question, Verdict};
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -62,7 +62,7 @@ struct Expected {
     since: Instant,
 }
 
-/// By the cookie of the command's socket.
+/// By the id of the command's socket.
 static EXPECTED: LazyLock<Mutex<HashMap<u64, Expected>>> = LazyLock::new(Mutex::default);
 static ADDRESS: Mutex<Option<SocketAddr>> = Mutex::new(None);
 
@@ -72,10 +72,10 @@ pub fn expect(
     purpose: Purpose,
 ) -> Result<Verdict, Denial> {
     let Ok(address) = address() else { return Ok(Verdict::Refuse) };
-    let mut expected = EXPECTED.lock();
+    let (id, mut expected) = (socket_id(question.cookie, question.inode), EXPECTED.lock());
     expected.retain(|_, one| one.since.elapsed() < EXPECTED_FOR);
     // A program may call `connect` again, to learn whether the first is done.
-    if expected.contains_key(&question.socket) {
+    if expected.contains_key(&id) {
         return Ok(Verdict::Divert(address));
     }
     let permit = command.relayed.clone().try_acquire_owned();
@@ -84,7 +84,7 @@ pub fn expect(
         directory: question.directory.clone().map(PathBuf::from),
         _permit: Arc::new(permit.map_err(|_| Reason::TooManyConnections(MOST_RELAYED))?),
     };
-    expected.insert(question.socket, Expected { origin, purpose, since: Instant::now() });
+    expected.insert(id, Expected { origin, purpose, since: Instant::now() });
     Ok(Verdict::Divert(address))
 }
 
@@ -108,8 +108,7 @@ async fn accept(listener: TcpListener, own: SocketAddr) {
             continue;
         };
         let socket = find_tcp_socket(peer, own);
-        let Some(expected) = socket.and_then(|socket| EXPECTED.lock().remove(&socket.cookie))
-        else {
+        let Some(expected) = socket.and_then(|socket| EXPECTED.lock().remove(&socket.id)) else {
             continue;
         };
         expected.origin.clone().spawn(serve(expected, client));

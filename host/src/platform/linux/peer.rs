@@ -1,6 +1,7 @@
 //! Who holds a socket on this machine.
 
-use super::sock_diag::{Socket, find_tcp_socket};
+use super::sock_diag::Socket;
+use super::sockets::find_tcp_socket;
 use super::tree;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};

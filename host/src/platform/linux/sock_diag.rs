@@ -15,8 +15,8 @@ const LISTENING: u32 = 1 << 10;
 pub struct Socket {
     pub owner: u32,
     pub inode: u32,
-    /// No other socket ever has it.
-    pub cookie: u64,
+    /// See `socket_id`.
+    pub id: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,14 +78,12 @@ struct Response {
     inode: u32,
 }
 
-/// The socket that goes from `local` to `remote`.
 pub fn find_tcp_socket(local: SocketAddr, remote: SocketAddr) -> Option<Socket> {
     let response = exchange(&Request::new(Transport::Tcp, local, remote)).pop()?;
     // Without the connection, the kernel may answer with a listener on that port.
     (response.id.remote_port.get() == remote.port()).then(|| response.socket())
 }
 
-/// The socket that would get a new connection, or a datagram, to an address of this machine.
 pub fn find_receiver(
     transport: Transport,
     address: SocketAddr,
@@ -106,7 +104,6 @@ pub fn find_receiver(
     exchange(&request).pop().map(|response| response.socket())
 }
 
-/// That socket, and all that share its address by `SO_REUSEPORT` or `SO_REUSEADDR`.
 pub fn find_sharers(transport: Transport, address: SocketAddr, socket: &Socket) -> Vec<Socket> {
     let mut on_port = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
@@ -118,7 +115,7 @@ pub fn find_sharers(transport: Transport, address: SocketAddr, socket: &Socket) 
         }
         on_port.extend(exchange(&request));
     }
-    let is_it = |other: &&Response| other.socket().cookie == socket.cookie;
+    let is_it = |other: &&Response| other.socket().id == socket.id;
     let Some(found) = on_port.iter().find(is_it) else { return vec![*socket] };
     let shares = |other: &&Response| {
         other.family == found.family && other.id.local_address == found.id.local_address
@@ -156,7 +153,7 @@ impl Request {
 impl Response {
     fn socket(&self) -> Socket {
         let [low, high] = self.id.cookie.map(u64::from);
-        Socket { owner: self.owner, inode: self.inode, cookie: high << 32 | low }
+        Socket { owner: self.owner, inode: self.inode, id: high << 32 | low }
     }
 }
 

@@ -127,7 +127,8 @@ impl Gate {
             destination: pending.destination,
             source: rustix::net::getsockname(&pending.socket)?.try_into().ok(),
             intent,
-            socket: rustix::net::sockopt::socket_cookie(&pending.socket)?,
+            cookie: rustix::net::sockopt::socket_cookie(&pending.socket)?,
+            inode: rustix::fs::fstat(&pending.socket)?.st_ino,
             directory: directory.and_then(|path| path.into_os_string().into_string().ok()),
         });
         network.pending.insert(network.last_id, pending);
