@@ -82,7 +82,7 @@ impl Access {
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &HostRule> {
-        let registries = public_registries().iter().chain(&self.services.mirrors);
+        let registries = self.services.mirrors.iter().chain(public_registries());
         let registries = registries.take(if self.has_registries { usize::MAX } else { 0 });
         self.grants.hosts.iter().chain(&self.implied).chain(registries)
     }

@@ -1,16 +1,19 @@
 //! Looking names up with the user's resolver, and remembering which name an address came from.
 
+use futures::StreamExt;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-use tokio::task::JoinSet;
 
 const FRESH_FOR: Duration = Duration::from_secs(5);
 const FAILURE_KEPT_FOR: Duration = Duration::from_secs(60);
-const SEARCH_LIMIT: Duration = Duration::from_secs(3);
+/// A resolver drops queries that come in a burst, the command's own among them.
+const SEARCHED_AT_ONCE: usize = 2;
+/// The C library asks again after five seconds.
+const SEARCH_LIMIT: Duration = Duration::from_secs(6);
 const BRIEF_LIMIT: Duration = Duration::from_secs(1);
 const MOST_NAMES: usize = 4096;
 const MOST_ADDRESSES: usize = 64;
@@ -85,29 +88,18 @@ pub fn known_names_of(address: IpAddr) -> Vec<String> {
     names
 }
 
-/// The first of these names that turns out to have the address.
+/// The first of these names that turns out to have the address. The likeliest should come first.
 pub async fn search(address: IpAddr, names: Vec<String>) -> Option<String> {
-    let mut lookups = JoinSet::new();
-    for name in names {
-        let recent = NAMES.lock().get(&name).and_then(|known| {
-            (known.asked.elapsed() < FRESH_FOR).then(|| known.ever.contains(&address))
-        });
-        match recent {
-            Some(true) => return Some(name),
-            Some(false) => {}
-            None => drop(lookups.spawn(async move { (lookup(&name).await, name) })),
-        }
-    }
-    let first_match = async {
-        while let Some(Ok((found, name))) = lookups.join_next().await {
-            if found.is_ok_and(|found| found.contains(&address)) {
-                return Some(name);
-            }
-        }
-        None
+    let if_it_has = |name: String| async move {
+        let is_fresh = |known: &&Known| known.asked.elapsed() < FRESH_FOR;
+        let recent = NAMES.lock().get(&name).filter(is_fresh).map(|known| known.ever.clone());
+        let found = match recent {
+            Some(found) => found,
+            None => lookup(&name).await.ok()?,
+        };
+        found.contains(&address).then_some(name)
     };
-    let found = tokio::time::timeout(SEARCH_LIMIT, first_match).await.ok().flatten();
-    // Their answers serve the next search.
-    lookups.detach_all();
-    found
+    let outcomes = futures::stream::iter(names).map(if_it_has).buffer_unordered(SEARCHED_AT_ONCE);
+    let mut matches = outcomes.filter_map(std::future::ready);
+    tokio::time::timeout(SEARCH_LIMIT, matches.next()).await.ok().flatten()
 }

@@ -5,14 +5,13 @@ use std::sync::LazyLock;
 use url::Host;
 
 /// Hosts where anyone can also put files of their own, such as code forges and storage services, are
-/// left out.
+/// left out. The commonest come first, since a private address is looked for among them in this order.
 const OVER_HTTPS: &str = "\
-    registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com nodejs.org jsr.io npm.jsr.io \
-    pypi.org files.pythonhosted.org conda.anaconda.org repo.anaconda.com \
-    crates.io index.crates.io static.crates.io static.rust-lang.org \
-    proxy.golang.org sum.golang.org \
-    repo.maven.apache.org repo1.maven.org plugins.gradle.org plugins-artifacts.gradle.org \
-    services.gradle.org \
+    registry.npmjs.org pypi.org files.pythonhosted.org index.crates.io static.crates.io \
+    proxy.golang.org repo.maven.apache.org registry.yarnpkg.com \
+    repo.yarnpkg.com nodejs.org jsr.io npm.jsr.io conda.anaconda.org repo.anaconda.com \
+    crates.io static.rust-lang.org sum.golang.org \
+    repo1.maven.org plugins.gradle.org plugins-artifacts.gradle.org services.gradle.org \
     rubygems.org index.rubygems.org api.nuget.org repo.packagist.org repo.hex.pm pub.dev";
 
 /// These sign their packages, and serve them over plain HTTP too.
