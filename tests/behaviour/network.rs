@@ -263,7 +263,7 @@ fn a_name_in_the_list_is_reached_but_not_its_address_or_another_name_there() {
     in_both_tiers(|world| {
         let mut client = world.config("[shell]\nhosts = [\"listed.localhost\"]").client();
         for (scheme, mock) in [("http", &plain), ("https", &secure)] {
-            let (port, before) = (port_of(mock), mock.requests().len());
+            let (port, before) = (port_of(mock), mock.heads().len());
             let mut curl = |rest: &str| client.shell(&format!("curl -fsk {scheme}://{rest}"));
             assert_eq!(curl(&format!("listed.localhost:{port}")).ok(), "served\nexit code: 0");
             has(
@@ -271,7 +271,7 @@ fn a_name_in_the_list_is_reached_but_not_its_address_or_another_name_there() {
                 format!("shell hosts other.localhost:{port}"),
             );
             has(curl(&format!("127.0.0.1:{port}")).err(), "Denied");
-            assert_eq!(mock.requests().len(), before + 1);
+            assert_eq!(mock.heads().len(), before + 1);
         }
         let second_request = format!(
             r"exec 3<>/dev/tcp/127.0.0.1/{}; printf 'GET /1 HTTP/1.1\r\nHost: listed.localhost\r\n\r\nGET /2 HTTP/1.1\r\nHost: other.localhost\r\nConnection: close\r\n\r\n' >&3; cat <&3",
@@ -337,6 +337,25 @@ fn sockets_are_told_apart_on_a_kernel_without_sock_diag() {
     let url = started_server(&world, |start| drop(client.ok("startProcess", start)));
     has(client.shell(&format!("curl -s {url} a.localhost:{port}")).ok(), "minenamed");
     has(client.shell(&format!("curl -s {}", users.url)).err(), "Denied");
+}
+
+#[test]
+fn a_client_that_is_slow_to_speak_does_not_block_a_server_with_one_thread() {
+    use std::io::{BufRead, BufReader};
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+            respond(&mut socket, "200 OK", "served");
+        }
+    });
+    let world = World::new();
+    let mut client = world.config("shell.hosts = [\"slow.localhost\"]").client();
+    let talk = format!(
+        r"exec 3<>/dev/tcp/127.0.0.1/{port}; sleep 0.3; printf 'GET / HTTP/1.0\r\nHost: slow.localhost\r\n\r\n' >&3; cat <&3"
+    );
+    has(client.shell(&talk).ok(), "served");
 }
 
 #[test]

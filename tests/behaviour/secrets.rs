@@ -32,7 +32,7 @@ fn trusted_server(world: &mut World) -> Mock {
 }
 
 fn last(mock: &Mock) -> String {
-    mock.requests().pop().unwrap()
+    mock.heads().pop().unwrap()
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn the_real_value_goes_only_to_its_hosts_and_only_in_headers() {
             curl(format!("-H \"X-Key: $TOKEN\" -H 'Host: other.example' {}", own.url)),
             "this connection is for",
         );
-        assert_eq!(own.requests().len(), 2);
+        assert_eq!(own.heads().len(), 2);
 
         let echoed = curl(format!("-i {0}/echo {0}/zipped", own.url));
         let stars = "*".repeat(VALUE.len());
@@ -86,7 +86,7 @@ fn a_host_whose_certificate_is_not_trusted_gets_nothing() {
         format!("shell.secrets.TOKEN = {{ from_env = \"TOKEN\", hosts = [\"{}\"] }}", mock.address);
     let mut client = world.env("TOKEN", VALUE).config(&config).client();
     has(client.shell(&format!("curl -sk -H \"X-Key: $TOKEN\" {}", mock.url)).ok(), "certificate");
-    lacks(mock.requests().concat(), VALUE);
+    lacks(mock.heads().concat(), VALUE);
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn a_secrets_command_runs_once_outside_the_project_and_takes_nothing_from_it() {
         has(&text, "the secret BROKEN could not be read: sh failed (exit status: 3)");
         lacks(text, VALUE);
     }
-    assert_eq!(mock.requests().len(), 2);
+    assert_eq!(mock.heads().len(), 2);
 }
 
 #[test]
@@ -280,7 +280,7 @@ fn a_registrys_login_is_added_to_downloads_and_to_nothing_else() {
         let reply = client
             .shell(&format!("curl -sS {0}/own/package {0}/echo; env; grep -rsh '' ~", mock.url))
             .ok();
-        has(&mock.requests()[0], format!("authorization: {authorization}"));
+        has(&mock.heads()[0], format!("authorization: {authorization}"));
         lacks(reply, VALUE);
         let others = format!(
             "for method in PUT POST DELETE; do curl -s -X $method {0}/own/package; done
@@ -289,8 +289,8 @@ fn a_registrys_login_is_added_to_downloads_and_to_nothing_else() {
             mock.url
         );
         client.shell(&others).ok();
-        assert_eq!(mock.requests().len(), 9);
-        lacks(mock.requests()[1..].concat(), "authorization");
+        assert_eq!(mock.heads().len(), 9);
+        lacks(mock.heads()[1..].concat(), "authorization");
     }
 }
 
@@ -325,6 +325,6 @@ fn a_self_signed_certificate_counts_if_the_user_trusts_it_and_it_is_current_and_
             format!("cafile=~/../out/own.pem\n//{}/:_authToken={VALUE}", mock.address),
         );
         world.client().shell(&format!("curl -s {}", mock.url)).ok();
-        assert_eq!(mock.requests().concat().contains(VALUE), is_sent, "{name} until {last_year}");
+        assert_eq!(mock.heads().concat().contains(VALUE), is_sent, "{name} until {last_year}");
     }
 }

@@ -122,6 +122,11 @@ impl Mock {
         Self { address, url, requests }
     }
 
+    /// Without the connections that sent nothing. The relay makes one for a client that is slow to speak.
+    pub fn heads(&self) -> Vec<String> {
+        self.requests().into_iter().filter(|head| !head.is_empty()).collect()
+    }
+
     /// The head of each request so far.
     pub fn requests(&self) -> Vec<String> {
         self.requests.lock().unwrap().clone()

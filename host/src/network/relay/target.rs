@@ -71,7 +71,9 @@ pub async fn carry(
         return Ok(());
     }
     if opening == Opening::Http {
-        let Connection { origin, client, seen, target, .. } = connection;
+        let Connection { origin, client, seen, target, server, .. } = connection;
+        // A server that takes one connection at a time would wait on this one.
+        drop(server);
         return http::serve(origin, rewind(client, seen), Entrance::Plain(target)).await;
     }
     match connection.allowed_name(opening) {
