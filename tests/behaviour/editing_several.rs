@@ -46,10 +46,12 @@ fn one_edit_that_cannot_be_made_changes_no_file() {
     }
     world.chmod("locked", 0o444).sh("ln a twin");
     let mut client = world.client();
+    // The kernel refuses an ordinary user first.
+    let is_locked = if is_root() { "read-only" } else { "Permission denied" };
     for (second, cause) in [
         (edit("b", "absent", "new"), "edit 2: "),
         (edit("missing", "old", "new"), "No such file"),
-        (edit("locked", "old", "new"), "read-only"),
+        (edit("locked", "old", "new"), is_locked),
         (edit("../out/c", "old", "new"), "Denied"),
         (edit(".git/hooks/pre-commit", "old", "new"), "Denied"),
         (edit("n.ipynb", "old", "\""), "valid JSON"),

@@ -10,7 +10,7 @@ fn with_origin(world: &mut World, spelling: &str) -> String {
     world.chmod("../out/ssh", 0o755).repository();
     let url = spelling.replace("OUT", &world.text("../out"));
     world.sh(&format!(
-        "git config --global core.sshCommand {ssh}; git config --global ssh.variant ssh
+        "git config --global core.sshCommand {ssh}; git config --global maintenance.auto false
         git init -q --bare -b main ../out/app.git; git init -q --bare ../out/other.git; git remote add origin {url}"
     ));
     url
