@@ -140,3 +140,11 @@ fn a_local_remote_that_tools_can_write_stays_inside_the_sandbox() {
     assert!(!world.exists("../out/ran"));
     has(world.run(&["check"]), "tools can change it");
 }
+
+#[test]
+fn a_clone_from_a_private_host_is_offered_the_one_line_that_it_needs() {
+    let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "401 Unauthorized", "")));
+    let url = format!("http://{}/app.git", mock.address);
+    let refused = world.client().shell(&format!("git clone {url}")).err();
+    assert_eq!(allow_lines(&refused), [world.allow_line(&format!("shell remotes {url}"))]);
+}

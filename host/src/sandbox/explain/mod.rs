@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const MOST_REFUSALS: usize = 32;
+const REMOTE_COMMANDS: &[&str] = &["clone", "fetch", "ls-remote", "pull", "push"];
 /// The C library asks these for names and users, or logs there, and does without.
 const SYSTEM_SOCKETS: [&str; 7] = [
     "/run/nscd",
@@ -65,7 +66,7 @@ impl Witness {
         let errors = DENIED.iter().chain(MISSING).copied();
         let quoted_errors = errors.filter(|error| text.contains(error)).collect();
         let directory = launch.directory.clone();
-        let uses_remote = grants.is_shell() && says(&text, &["push", "fetch", "pull", "ls-remote"]);
+        let uses_remote = grants.is_shell() && says(&text, REMOTE_COMMANDS);
         Self {
             policy,
             grants,
