@@ -93,6 +93,14 @@ fn ignored_caches_are_left_out_but_not_folders_that_only_look_like_them() {
 }
 
 #[test]
+fn a_step_shows_its_command_as_it_was_run() {
+    let world = World::new();
+    let mut client = world.write("app/names", "b\na\n").client();
+    client.ok("executeShell", json!({"command": "sort -u names > sorted", "cwd": "app"}));
+    has(client.ok("listChanges", json!({})), "executeShell: sort -u names > sorted (in app)\n");
+}
+
+#[test]
 fn it_can_be_turned_off() {
     let world = World::new();
     let mut client = world.config("[history]\nenabled = false").write("a", "one").client();

@@ -13,12 +13,13 @@ const NAMES: [&str; 10] =
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let value = r#"(?:"[^"]*"?|'[^']*'?|[^\s"']+)"#;
     let word = "(?:token|secret|pass|passw(?:or)?d|pwd|key|auth|credentials?)";
-    let named = format!(
-        r#"bearer\s+|{word}(?:_\w*)?["']?\s*[=:]\s*|--[\w-]*{word}\s+|\s(?:-u|--user)[\s=]+"#
-    );
+    let named =
+        format!(r#"bearer\s+|{word}(?:_\w*)?["']?\s*[=:]\s*|--[\w-]*{word}\s+|\s--user[\s=]+"#);
     let alternatives = [
         r#"((?:authorization|cookie):\s*)[^"'\n]+"#,
         &format!("({named}){value}"),
+        // Without a colon it is no login, as in `git push -u origin`.
+        r#"(\s-u[\s=]+)(?:"[^"]*:[^"]*"?|'[^']*:[^']*'?|\S*:\S*)"#,
         r"(://)[^/\s@]+@",
         r"\b(cmcp_|gh[pousr]_|github_pat_|sk-|xox[a-z]-|eyJ)[\w.-]{10,}",
     ];
@@ -32,6 +33,7 @@ pub fn subject(arguments: &JsonObject) -> Option<String> {
         parts.extend(values.iter().filter_map(Value::as_str).take(20).map(|text| {
             match name {
                 "command" => command(text),
+                "cwd" if arguments.contains_key("command") => format!("(in {})", clip(text)),
                 // A path or query can be a credential.
                 "url" => url::Url::parse(text)
                     .map(|url| url.origin().ascii_serialization())
@@ -53,7 +55,7 @@ pub fn reference(text: &str) -> String {
 
 fn redacted(text: &str) -> String {
     let clipped = clip(text);
-    String::from_utf8_lossy(&SECRETS.replace_all(clipped.as_bytes(), &b"$1$2$3$4[redacted]"[..]))
+    String::from_utf8_lossy(&SECRETS.replace_all(clipped.as_bytes(), &b"$1$2$3$4$5[redacted]"[..]))
         .into()
 }
 
@@ -84,6 +86,7 @@ mod tests {
             "curl -H 'Authorization: token hunter2' -H 'Cookie: a=b; s=hunter2' --user=me:hunter2",
             "DB_PASS=hunter2 MYSQL_PWD=hunter2 SECRET_KEY_BASE=hunter2 tool --auth hunter2",
             "curl -u me:hunter2 x",
+            "curl -u 'me:a hunter2' x",
             "git clone https://me:hunter2@example.com/r",
             "echo cmcp_hunter2hunter2",
             "cat > f <<E\nhunter2\nE",
