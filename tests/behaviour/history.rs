@@ -101,6 +101,18 @@ fn a_step_shows_its_command_as_it_was_run() {
 }
 
 #[test]
+fn a_cache_that_is_made_under_another_name_and_moved_into_place_is_no_step() {
+    let world = World::new();
+    let mut client = world.repository().client();
+    // pytest and Cargo make theirs in this way.
+    client.shell("mkdir new; echo '*' > new/.gitignore; : > new/CACHEDIR.TAG; mv new .cache").ok();
+    assert_eq!(client.steps(), [0; 0]);
+    client.shell("mv .cache .old-cache").ok();
+    client.undo();
+    assert!(world.exists(".cache/CACHEDIR.TAG"));
+}
+
+#[test]
 fn it_can_be_turned_off() {
     let world = World::new();
     let mut client = world.config("[history]\nenabled = false").write("a", "one").client();

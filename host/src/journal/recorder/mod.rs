@@ -83,6 +83,8 @@ struct Progress {
     paths: BTreeMap<OsString, Tracked>,
     /// The files that are saved, or could not be.
     saved: HashSet<Stamp>,
+    /// The inodes of the caches that it has made, which it may still move to their places.
+    new_caches: HashSet<u64>,
     /// The names of each file that has several.
     names: HashMap<u64, Vec<PathBuf>>,
     /// How each of those was when the step first met it, under any name.

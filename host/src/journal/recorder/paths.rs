@@ -175,9 +175,10 @@ impl Recorder {
     pub(super) fn leave_new(&mut self, real: &Path) {
         self.disown(real);
         if let Some(tracked) = self.step.paths.get(real.as_os_str()) {
-            // A new cache may have the inode of one that has gone, and would pass for it.
-            let entry =
-                self.look(real, tracked.git).filter(|entry| !matches!(entry.kind, Kind::Cache(_)));
+            let entry = self.look(real, tracked.git);
+            if let Some(Entry { kind: Kind::Cache(inode), .. }) = entry {
+                self.step.new_caches.insert(inode);
+            }
             self.leave_as(real, entry);
         }
     }
@@ -253,8 +254,11 @@ impl Recorder {
 
     fn set_left(&mut self, real: &Path, mut entry: Option<Entry>) {
         let Some(tracked) = self.step.paths.get_mut(real.as_os_str()) else { return };
-        if let Some(Entry { kind: Kind::File(file), .. }) = &mut entry {
-            file.origin = tracked.origin;
+        match entry.as_mut().map(|entry| &mut entry.kind) {
+            Some(Kind::File(file)) => file.origin = tracked.origin,
+            // It would pass for a moved one, also if it has the inode of one that has gone.
+            Some(Kind::Cache(inode)) if self.step.new_caches.contains(inode) => entry = None,
+            _ => {}
         }
         tracked.left = entry.clone();
         if self.step.disputed.contains(real) {
@@ -279,6 +283,7 @@ impl Recorder {
         let made: Vec<PathBuf> = entries().map(|(path, _)| path.into()).collect();
         self.step.folders.forget(folder);
         if self.judge(folder).is_cache {
+            self.step.new_caches.extend(self.store.disk.stat(folder).map(|stat| stat.st_ino));
             for path in made.iter().map(PathBuf::as_path).chain([folder]) {
                 self.set_left(path, None);
                 self.step.paths.remove(path.as_os_str());
