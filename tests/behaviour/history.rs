@@ -113,6 +113,16 @@ fn a_cache_that_is_made_under_another_name_and_moved_into_place_is_no_step() {
 }
 
 #[test]
+fn an_undo_names_the_caches_that_it_does_not_bring_back() {
+    let world = World::new();
+    world.repository().write(".git/info/exclude", ".venv\nnode_modules\n").write("notes", "");
+    let mut client = world.write(".venv/pyvenv.cfg", "").write("node_modules/a", "").client();
+    client.shell("git clean -fdxq; mkdir node_modules").ok();
+    has(client.ok("undo", json!({})), "these stay deleted: .venv\n");
+    assert!(world.exists("notes"));
+}
+
+#[test]
 fn it_can_be_turned_off() {
     let world = World::new();
     let mut client = world.config("[history]\nenabled = false").write("a", "one").client();

@@ -27,6 +27,8 @@ pub(super) struct Part {
     pub hashes: Vec<(Stamp, Hash)>,
     /// Each file with the one whose contents it has.
     pub origins: Vec<(Stamp, Stamp)>,
+    /// They are no changes, but an undo says that it does not bring them back.
+    pub deleted_caches: Vec<OsString>,
     /// How many changes found no room.
     pub unrecorded: u64,
 }
@@ -62,6 +64,10 @@ impl Step {
 
     pub fn unrecorded(&self) -> u64 {
         self.parts.iter().map(|part| part.unrecorded).sum()
+    }
+
+    pub fn deleted_caches(&self) -> impl Iterator<Item = &Path> {
+        self.parts.iter().flat_map(|part| &part.deleted_caches).map(Path::new)
     }
 
     pub(super) fn hashes(&self) -> impl Iterator<Item = &(Stamp, Hash)> {

@@ -105,7 +105,12 @@ impl History {
                 writeln!(text, "This undo is step {}.", own.number)?;
             }
         }
-        Ok(text + &self.omissions(&plan, steps.iter().map(Step::unrecorded).sum()))
+        text += &self.omissions(&plan, steps.iter().map(Step::unrecorded).sum());
+        let caches = missing_caches(&steps, reach, request);
+        if !caches.is_empty() {
+            writeln!(text, "Caches are not kept, so these stay deleted: {}", self.names(&caches))?;
+        }
+        Ok(text)
     }
 
     fn choose_ended(&self, reach: &Reach, request: &Request) -> Result<(Timeline<'_>, Vec<Step>)> {
@@ -210,6 +215,23 @@ fn choose(timeline: &mut Timeline, reach: &Reach, request: &Request) -> Result<V
     bail!(
         "This session has no step to undo{those}. For another's, give its number from listChanges."
     )
+}
+
+/// The outermost first, since a deeper one is seldom missed.
+fn missing_caches(steps: &[Step], reach: &Reach, request: &Request) -> Vec<PathBuf> {
+    let mut missing = Vec::new();
+    for step in steps {
+        for cache in step.deleted_caches() {
+            let is_asked_for =
+                request.paths.is_empty() || request.paths.iter().any(|path| is_within(cache, path));
+            if is_asked_for && reach.may_see(cache, &step.label.families) && !cache.exists() {
+                missing.push(cache.to_owned());
+            }
+        }
+    }
+    missing.sort_by_key(|cache| (cache.components().count(), cache.clone()));
+    missing.dedup();
+    missing
 }
 
 fn name_of(steps: &[Step], reach: &Reach) -> String {

@@ -4,6 +4,7 @@ use crate::journal::Disk;
 use crate::journal::entry::{Entry, Hash, Kind, Stamp, copy_and_hash};
 use crate::journal::step::{Change, Contents, Part};
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -16,7 +17,7 @@ const MOST_SHOWN_BYTES: u64 = 256 << 10;
 
 /// Drops the paths that ended as they began. Returns the small files that the step has written.
 pub fn reduce(part: &mut Part, kept: &HashMap<Stamp, Hash>, disk: &Disk) -> Vec<(Hash, Vec<u8>)> {
-    forget_unmoved_caches(&mut part.changes);
+    part.deleted_caches = forget_unmoved_caches(&mut part.changes);
     let mut contents = Contents::default();
     for file in part.changes.iter().filter_map(|change| change.after.as_ref()?.file()) {
         if let Some(origin) = file.origin.filter(|origin| *origin != file.stamp) {
@@ -70,8 +71,8 @@ fn hash_in_place(
     Some(hashed.ok().filter(|_| is_as_left())?.0)
 }
 
-/// That a cache was made or deleted is no change to the user's files.
-fn forget_unmoved_caches(changes: &mut [Change]) {
+/// That a cache was made or deleted is no change to the user's files. Returns the deleted ones.
+fn forget_unmoved_caches(changes: &mut [Change]) -> Vec<OsString> {
     let inode = |entry: &Option<Entry>| match entry.as_ref()?.kind {
         Kind::Cache(inode) => Some(inode),
         _ => None,
@@ -79,12 +80,18 @@ fn forget_unmoved_caches(changes: &mut [Change]) {
     let left = changes.iter().filter(|change| inode(&change.before) != inode(&change.after));
     let (sources, targets): (HashSet<_>, HashSet<_>) =
         left.map(|change| (inode(&change.before), inode(&change.after))).unzip();
+    let is_deleted = |change: &&Change| {
+        let cache = inode(&change.before);
+        cache.is_some() && change.after.is_none() && !targets.contains(&cache)
+    };
+    let deleted = changes.iter().filter(is_deleted).map(|change| change.path.clone()).collect();
     for entry in changes.iter_mut().flat_map(|change| [&mut change.before, &mut change.after]) {
         let cache = inode(entry);
         entry.take_if(|_| {
             cache.is_some() && !(sources.contains(&cache) && targets.contains(&cache))
         });
     }
+    deleted
 }
 
 fn stamps_of(change: &Change) -> impl Iterator<Item = Stamp> {

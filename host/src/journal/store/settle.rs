@@ -202,6 +202,7 @@ impl Settling<'_> {
                 changes,
                 hashes: Vec::new(),
                 origins: Vec::new(),
+                deleted_caches: Vec::new(),
                 unrecorded,
             };
             let written = reduce(&mut part, &self.kept, &self.store.disk);
