@@ -63,7 +63,7 @@ impl Repository {
         let (top, git_folder) = match top {
             Some(top) => (top.clone(), format!("{top}/.git")),
             None if is_bare() => (folder.clone(), folder.clone()),
-            None => bail!("{folder} is not in a git repository"),
+            None => bail!("{folder} is not in a git repository; give one's folder as path"),
         };
         let (git_folder, common_folder) = find_storage(&top, &git_folder)?;
         Ok(Self { folder, top, git_folder, common_folder, index_file: None, purpose })
