@@ -26,6 +26,15 @@ pub struct Link {
 }
 
 impl Resolved {
+    /// Whether the path, or a link on its way, lies in one of `folders`. Whoever may write that
+    /// folder could have chosen what the path holds.
+    pub fn passes_through(&self, folders: impl IntoIterator<Item = impl AsRef<Path>>) -> bool {
+        folders.into_iter().any(|folder| {
+            let holds = |path: &Path| is_within(path, folder.as_ref());
+            holds(&self.real) || self.links.iter().any(|link| holds(&link.path))
+        })
+    }
+
     /// A link on the way that lies in one of `folders` and leads out of it. Whoever may write that
     /// folder could have chosen where the path ends.
     pub fn link_leaving(&self, folders: &[PathBuf]) -> Option<&Path> {

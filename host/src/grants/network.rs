@@ -82,8 +82,7 @@ impl Granter<'_> {
     fn located(&mut self, written: &Remote) -> Option<Remote> {
         let Remote::Local(path) = written else { return Some(written.clone()) };
         let found = paths::resolve(&self.config.expand(path)?, true).ok()?;
-        let is_writable = |path| self.tool_writable.iter().any(|top| paths::is_within(path, top));
-        if is_writable(&found.real) || found.links.iter().any(|link| is_writable(&link.path)) {
+        if found.passes_through(&self.tool_writable) {
             self.warn(format!(
                 "the remote {written} is left out: tools can change it, so git uses it inside the sandbox"
             ));

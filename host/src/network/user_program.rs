@@ -1,7 +1,7 @@
 //! Running one of the user's own programs, with the user's credentials, outside the sandbox. It
 //! starts outside the project, and nothing that a tool can write is on its paths.
 
-use crate::paths::{self, is_within};
+use crate::paths;
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal};
 use std::ffi::{OsStr, OsString};
@@ -19,9 +19,8 @@ const REPOSITORY_VARIABLES: &str = "GIT_DIR GIT_COMMON_DIR GIT_WORK_TREE GIT_IND
     GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_NAMESPACE";
 
 fn is_tool_writable(path: &Path, writable: &[PathBuf]) -> bool {
-    let Ok(found) = paths::resolve(&Path::new("/").join(path), true) else { return false };
-    let mut on_the_way = found.links.iter().map(|link| &link.path).chain([&found.real]);
-    on_the_way.any(|path| writable.iter().any(|folder| is_within(path, folder)))
+    paths::resolve(&Path::new("/").join(path), true)
+        .is_ok_and(|found| found.passes_through(writable))
 }
 
 /// A value such as PATH's or PYTHONPATH's, without the folders that a tool can write.

@@ -64,14 +64,13 @@ impl<'a> Draft<'a> {
 
     /// The real path, unless a tool could have chosen where it leads or what it holds.
     pub fn trusted(&self, path: &Path) -> Option<PathBuf> {
-        let found = paths::resolve(Some(path).filter(|path| path.is_absolute())?, true).ok()?;
-        let is_writable = |path: &Path| {
-            self.grants
-                .writable()
-                .any(|folder| folder.parent().is_some() && is_within(path, folder))
-        };
-        (!found.links.iter().any(|link| is_writable(&link.path)) && !is_writable(&found.real))
-            .then_some(found.real)
+        if !path.is_absolute() {
+            return None;
+        }
+        let found = paths::resolve(path, true).ok()?;
+        // A grant of `/` would leave nothing to trust.
+        let writable = self.grants.writable().filter(|folder| folder.parent().is_some());
+        if found.passes_through(writable) { None } else { Some(found.real) }
     }
 
     /// Lets commands read something that was not granted by name, if that is safe.
