@@ -1,4 +1,4 @@
-//! Showing text that a caller or a plugin chose.
+//! Quoting, unquoting and showing text that somebody else chose.
 
 /// The text on one line, and safe for a terminal.
 pub fn printable(text: &str) -> String {
@@ -25,4 +25,9 @@ pub fn shell_quoted(word: &str) -> String {
         return word.to_owned();
     }
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// A part of a URL as it reads without its `%` escapes.
+pub fn percent_decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
 }

@@ -148,3 +148,13 @@ fn a_clone_from_a_private_host_is_offered_the_one_line_that_it_needs() {
     let refused = world.client().shell(&format!("git clone {url}")).err();
     assert_eq!(allow_lines(&refused), [world.allow_line(&format!("shell remotes {url}"))]);
 }
+
+#[test]
+fn the_login_is_taken_from_the_file_that_netrc_names() {
+    let (mut world, mock) = (World::new(), Mock::new(|_, to| respond(to, "404 Not Found", "")));
+    let url = format!("http://{}/app.git", mock.address);
+    world.write("../out/logins", "machine 127.0.0.1 login me password pass");
+    world.env("NETRC", world.text("../out/logins")).config(&format!("shell.remotes = [\"{url}\"]"));
+    world.client().shell(&format!("git ls-remote {url}")).err();
+    has(&mock.heads()[0], "authorization: Basic bWU6cGFzcw==");
+}

@@ -22,7 +22,7 @@ mod verdict;
 pub use access::{Access, RouteError};
 pub use clients::{Clients, Encoding};
 pub use command::{CommandNetwork, LatestGrants, Running, Surroundings};
-pub use credentials::{LOGIN_STAND_IN, Login, authority_certificate, netrc_login};
+pub use credentials::{LOGIN_STAND_IN, Login, authority_certificate, netrc_login, netrc_path};
 pub use credentials::{needs_authority, secret_value, stand_in};
 pub use proxy::Proxy;
 pub use remotes::run_stand_in;

@@ -2,9 +2,10 @@
 
 use crate::environment::variable;
 use crate::rules::canonical_host;
+use crate::text::percent_decoded;
 use anyhow::{Context, Result};
 use hyper_util::client::proxy::matcher::Matcher;
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use url::{Host, Url};
 
 const SOCKS_PORT: u16 = 1080;
@@ -14,10 +15,6 @@ pub struct Proxy {
     pub url: Url,
     pub host: Host,
     pub port: u16,
-}
-
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 impl Proxy {
@@ -33,7 +30,9 @@ impl Proxy {
         };
         let host = canonical_host(Host::parse(url.host_str()?).ok()?);
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        Some(Self { url, host, port }.with_login(&decoded(user), &decoded(password)))
+        Some(
+            Self { url, host, port }.with_login(&percent_decoded(user), &percent_decoded(password)),
+        )
     }
 
     pub fn with_login(mut self, user: &str, password: &str) -> Self {

@@ -174,6 +174,11 @@ pub fn address_of(host: &Host) -> Option<IpAddr> {
     }
 }
 
+/// As a resolver or a certificate has it: an IPv6 address without its brackets.
+pub fn bare_host(host: &Host) -> String {
+    address_of(host).map_or_else(|| host.to_string(), |address| address.to_string())
+}
+
 pub fn host_of(address: IpAddr) -> Host {
     match address.to_canonical() {
         IpAddr::V4(address) => Host::Ipv4(address),

@@ -8,7 +8,9 @@ mod remotes;
 
 pub use address::{is_loopback_host, is_public};
 pub use deny::{DenyGlob, DenySet};
-pub use hosts::{HostRefusal, HostRule, Reach, address_of, canonical_host, decide_host, host_of};
+pub use hosts::{
+    HostRefusal, HostRule, Reach, address_of, bare_host, canonical_host, decide_host, host_of,
+};
 pub use registries::public_registries;
 pub use remotes::{Remote, SshRemote};
 

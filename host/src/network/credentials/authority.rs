@@ -1,6 +1,7 @@
 //! The certificate authority of this run, with which the server ends a command's TLS to a host that
 //! has a credential. Its key is only ever in memory, so a copy of its certificate is of no use later.
 
+use crate::rules::bare_host;
 use anyhow::Result;
 use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -38,9 +39,9 @@ pub fn server_config(host: &Host) -> Result<Arc<ServerConfig>> {
     if let Some(config) = CONFIGS.lock().get(host) {
         return Ok(config.clone());
     }
-    let name = host.to_string().trim_matches(['[', ']']).to_owned();
+
     let mut params = parameters("combined-mcp");
-    params.subject_alt_names = CertificateParams::new([name])?.subject_alt_names;
+    params.subject_alt_names = CertificateParams::new([bare_host(host)])?.subject_alt_names;
     // Python checks for these since 3.13.
     params.use_authority_key_identifier_extension = true;
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

@@ -4,10 +4,10 @@ use super::super::access::endpoint;
 use super::{Mask, Outgoing, secrets};
 use crate::denial::{Denial, Reason};
 use crate::rules::{HostRule, decide_host};
+use crate::text::percent_decoded;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Method};
-use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 /// For a package manager that asks for nothing without a token.
@@ -48,9 +48,10 @@ pub fn basic(user: &str, password: &str) -> String {
 }
 
 pub fn login_in(url: &Url) -> Option<(String, String)> {
-    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let has_one = !url.username().is_empty() || url.password().is_some();
-    has_one.then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())))
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    Some((percent_decoded(url.username()), percent_decoded(url.password().unwrap_or_default())))
 }
 
 impl Login {
@@ -103,7 +104,7 @@ fn is_package(path: &str) -> bool {
 }
 
 fn is_download(request: &Outgoing) -> bool {
-    let path = percent_decode_str(request.url.path()).decode_utf8_lossy().to_ascii_lowercase();
+    let path = percent_decoded(request.url.path()).to_ascii_lowercase();
     let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
     let reads = match *request.method {
         Method::GET | Method::HEAD => true,

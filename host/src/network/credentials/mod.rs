@@ -11,7 +11,7 @@ pub use authority::{authority_certificate, server_config};
 pub use cache::Cache;
 pub use logins::{LOGIN_STAND_IN, Login, basic, login_in};
 pub use mask::Mask;
-pub use netrc::netrc_login;
+pub use netrc::{netrc_login, netrc_path};
 pub use secrets::{secret_value, stand_in};
 
 use super::access::{Access, Route, remote_hosts};

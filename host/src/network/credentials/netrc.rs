@@ -1,5 +1,12 @@
 //! `~/.netrc`, where pip, Go and git all look for a login.
 
+use crate::environment::variable;
+use std::path::{Path, PathBuf};
+
+pub fn netrc_path(home: &Path) -> PathBuf {
+    variable("NETRC").map_or_else(|| home.join(".netrc"), PathBuf::from)
+}
+
 /// The user and password for a machine. The `default` entry is for any host, so it is never used.
 pub fn netrc_login(text: &str, machine: &str) -> Option<(String, String)> {
     let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));

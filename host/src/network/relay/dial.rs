@@ -4,6 +4,7 @@ use super::super::access::Route;
 use super::super::credentials::basic;
 use super::super::{Proxy, Services};
 use super::Stream;
+use crate::rules::bare_host;
 use anyhow::{Context, Result, anyhow};
 use futures::future::{BoxFuture, select_ok};
 use futures::{FutureExt, TryFutureExt};
@@ -73,7 +74,7 @@ async fn direct(addresses: Vec<SocketAddr>) -> Result<Stream> {
 }
 
 async fn open(proxy: &Proxy, services: &Services) -> Result<Stream> {
-    let name = proxy.host.to_string().trim_matches(['[', ']']).to_owned();
+    let name = bare_host(&proxy.host);
     let stream = TcpStream::connect((name.as_str(), proxy.port)).await?;
     stream.set_nodelay(true)?;
     if !proxy.uses_tls() {

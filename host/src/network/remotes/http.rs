@@ -1,6 +1,6 @@
 //! git's requests to a named remote over HTTP (gitprotocol-http(5)).
 
-use super::super::credentials::{Cache, Mask, Outgoing, basic, login_in, netrc_login};
+use super::super::credentials::{Cache, Mask, Outgoing, basic, login_in, netrc_login, netrc_path};
 use super::super::relay::Origin;
 use super::super::user_program;
 use super::push;
@@ -128,7 +128,7 @@ async fn users_login(grants: &Grants, named: &Url) -> Result<HeaderMap> {
     let rewritten = rewritten.and_then(|url| Url::parse(url.trim()).ok());
     let urls = [Some(named), rewritten.as_ref().filter(|url| url.origin() == named.origin())];
     let in_urls: Vec<_> = urls.into_iter().flatten().filter_map(login_in).collect();
-    let netrc = std::fs::read_to_string(grants.home.join(".netrc")).unwrap_or_default();
+    let netrc = std::fs::read_to_string(netrc_path(&grants.home)).unwrap_or_default();
     let mut login = in_urls.iter().find(|(_, password)| !password.is_empty()).cloned();
     login = login.or_else(|| netrc_login(&netrc, named.host_str()?));
     if login.is_none() {

@@ -3,6 +3,7 @@
 use crate::environment::variable;
 use crate::sandbox::draft::Draft;
 use crate::sandbox::{find_program, server_temp};
+use crate::text::percent_decoded;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -51,8 +52,7 @@ fn add_gpg(draft: &mut Draft) -> Result<()> {
         if let Some((path, name)) =
             GPG_SOCKETS.iter().find_map(|(key, name)| Some((line.strip_prefix(key)?, name)))
         {
-            let socket =
-                PathBuf::from(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy());
+            let socket = PathBuf::from(percent_decoded(path));
             std::os::unix::fs::symlink(&socket, copy.join(name))?;
             draft.add_socket(&socket);
         }

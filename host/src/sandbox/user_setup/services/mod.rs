@@ -10,7 +10,7 @@ use super::known_settings::{GLOBAL_NPMRC, IN_HOME, IN_HOME_AND_ABOVE, IN_SYSTEM,
 use super::known_settings::{SettingsFile, VARIABLES};
 use super::{real_home, settings};
 use crate::environment::variable;
-use crate::network::{Clients, Login, Proxy, Services, netrc_login};
+use crate::network::{Clients, Login, Proxy, Services, netrc_login, netrc_path};
 use crate::paths::expand;
 use crate::repository;
 use crate::rules::HostRule;
@@ -151,8 +151,7 @@ pub fn find(draft: &mut Draft) -> Found {
         found.add_mavens(&text);
     }
 
-    let netrc = variable("NETRC").map_or(draft.grants.home.join(".netrc"), Into::into);
-    let netrc = trusted_text(draft, &netrc).unwrap_or_default();
+    let netrc = trusted_text(draft, &netrc_path(&draft.grants.home)).unwrap_or_default();
     for mirror in &found.mirrors {
         let in_netrc = mirror.host_str().and_then(|host| netrc_login(&netrc, host));
         let in_netrc = in_netrc.and_then(|(user, password)| Login::basic(mirror, &user, &password));
