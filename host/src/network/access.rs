@@ -82,9 +82,12 @@ impl Access {
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &HostRule> {
-        let registries = self.services.mirrors.iter().chain(public_registries());
-        let registries = registries.take(if self.has_registries { usize::MAX } else { 0 });
-        self.grants.hosts.iter().chain(&self.implied).chain(registries)
+        let (mirrors, public): (&[HostRule], &[HostRule]) = if self.has_registries {
+            (&self.services.mirrors, public_registries())
+        } else {
+            (&[], &[])
+        };
+        self.grants.hosts.iter().chain(&self.implied).chain(mirrors).chain(public)
     }
 
     pub fn decide(&self, host: &Host, port: u16) -> Result<Reach, HostRefusal> {

@@ -1,5 +1,6 @@
 //! Looking names up with the user's resolver, and remembering which name an address came from.
 
+use super::hosts_file;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -75,17 +76,10 @@ fn remember(name: &str, current: &[IpAddr]) {
 
 /// Those that have led to the address, and those that /etc/hosts gives it.
 pub fn known_names_of(address: IpAddr) -> Vec<String> {
+    let in_hosts_file = hosts_file::names_of(address);
     let all = NAMES.lock();
     let having = all.iter().filter(|(_, known)| known.ever.contains(&address));
-    let mut names: Vec<_> = having.map(|(name, _)| name.clone()).collect();
-    drop(all);
-    for line in std::fs::read_to_string("/etc/hosts").unwrap_or_default().lines() {
-        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
-        if words.next().and_then(|first| first.parse().ok()) == Some(address) {
-            names.extend(words.map(str::to_ascii_lowercase));
-        }
-    }
-    names
+    having.map(|(name, _)| name.clone()).chain(in_hosts_file).collect()
 }
 
 /// The first of these names that turns out to have the address. The likeliest should come first.

@@ -8,6 +8,7 @@ mod clients;
 mod command;
 mod credentials;
 mod dns;
+mod hosts_file;
 mod listeners;
 mod lookup;
 mod proxy;
