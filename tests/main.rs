@@ -14,6 +14,7 @@ mod behaviour {
     mod config;
     mod confinement;
     mod connect;
+    mod dev_servers;
     mod documents;
     mod documents_bad;
     mod durability;
@@ -50,6 +51,7 @@ mod behaviour {
     mod memory_scopes;
     mod near_names;
     mod network;
+    mod network_relay;
     mod notebooks;
     mod oauth;
     mod ordering;

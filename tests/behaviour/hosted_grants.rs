@@ -84,7 +84,7 @@ fn above_its_grant_it_can_list_only_the_way_there() {
 #[test]
 fn it_has_no_network_until_a_host_is_named() {
     let [named, other] = [(); 2].map(|()| Mock::new(|_, to| respond(to, "200 OK", "served")));
-    let port = |mock: &Mock| json!({"port": mock.address.rsplit(':').next()});
+    let port = |mock: &Mock| json!({"port": mock.port()});
     in_both_tiers(|world| {
         let mut client = world.hosting("").pinned().client();
         has(client.err("listen", json!({})), "this server has no hosts");
@@ -104,7 +104,7 @@ fn it_has_no_network_until_a_host_is_named() {
 fn a_host_that_is_taken_away_is_gone_for_a_call_in_flight() {
     let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "200 OK", "served")));
     let mut client = world.hosting(&format!("hosts = ['{}']", mock.address)).pinned().client();
-    let call = client.start("get", json!({"port": mock.address.rsplit(':').next(), "after": "go"}));
+    let call = client.start("get", json!({"port": mock.port(), "after": "go"}));
     client.incoming("notifications/message");
     world.hosting("hosts = ['example.com']");
     client.incoming("notifications/tools/list_changed");
@@ -117,7 +117,7 @@ fn a_host_that_is_taken_away_is_gone_for_a_call_in_flight() {
 fn it_has_no_network_in_the_basic_sandbox_either() {
     let (world, mock) = (World::new(), Mock::new(|_, to| respond(to, "200 OK", "served")));
     let mut client = world.hosting("[shell]\nsandbox = 'basic'").pinned().client();
-    client.err("get", json!({"port": mock.address.rsplit(':').next()}));
+    client.err("get", json!({"port": mock.port()}));
     client.err("listen", json!({}));
     assert!(mock.requests().is_empty());
 }
@@ -130,7 +130,7 @@ fn its_secret_is_a_stand_in_that_is_swapped_on_the_way() {
             format!("secrets.API_TOKEN = {{ from_env = 'REAL', hosts = ['{}'] }}", mock.address);
         let mut client = world.env("REAL", "the-real-value").hosting(&secret).pinned().client();
         lacks(client.ok("env", json!({})), "the-real-value");
-        has(client.ok("get", json!({"port": mock.address.rsplit(':').next()})), "served");
+        has(client.ok("get", json!({"port": mock.port()})), "served");
         has(mock.requests().pop().unwrap(), "Bearer the-real-value");
     });
 }

@@ -122,6 +122,10 @@ impl Mock {
         Self { address, url, requests }
     }
 
+    pub fn port(&self) -> &str {
+        self.address.rsplit(':').next().unwrap()
+    }
+
     /// Without the connections that sent nothing. The relay makes one for a client that is slow to speak.
     pub fn heads(&self) -> Vec<String> {
         self.requests().into_iter().filter(|head| !head.is_empty()).collect()
