@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::denial::Denial;
-use crate::network::{Access, Encoding, Proxy, RouteError, Services};
+use crate::network::{Access, Encoding, Proxy, RouteError, Services, endpoint};
 use crate::rules::HostRule;
 use crate::sandbox::Sandbox;
 use bytes::Bytes;
@@ -65,11 +65,7 @@ impl HttpCapability {
         // The name that is checked comes from the same parser as the name that is dialled.
         let url =
             url::Url::parse(&parts.uri.to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
-        let (Some(host), Some(port)) =
-            (url.host().map(|host| host.to_owned()), url.port_or_known_default())
-        else {
-            return Err(Error::HttpRequestUriInvalid);
-        };
+        let (host, port) = endpoint(&url).ok_or(Error::HttpRequestUriInvalid)?;
         self.record(format!("{host}:{port}"));
         let failed = |error| failure(format!("{error:#}"));
         let access = self.access().await;
@@ -162,10 +158,12 @@ fn failure(message: String) -> Error {
 }
 
 fn explain(error: reqwest::Error) -> Error {
-    let stage = match () {
-        () if error.is_connect() => "cannot connect",
-        () if error.is_decode() || error.is_body() => "cannot read or decompress the body",
-        () => "the request failed",
+    let stage = if error.is_connect() {
+        "cannot connect"
+    } else if error.is_decode() || error.is_body() {
+        "cannot read or decompress the body"
+    } else {
+        "the request failed"
     };
     failure(format!("{stage}: {}", anyhow::Error::from(error.without_url()).root_cause()))
 }

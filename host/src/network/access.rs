@@ -2,6 +2,7 @@
 
 use super::listeners::{Listener, tcp_listener};
 use super::lookup::{self, is_loopback_name, known_names_of, lookup, lookup_briefly};
+use super::route::{Route, endpoint};
 use super::{Proxy, Services};
 use crate::config::SHELL;
 use crate::denial::{Denial, Reason};
@@ -12,7 +13,7 @@ use crate::rules::{
 };
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use url::{Host, Url};
+use url::Host;
 
 #[derive(Clone)]
 pub struct Access {
@@ -24,33 +25,12 @@ pub struct Access {
     implied: Vec<HostRule>,
 }
 
-/// The way to a host that is allowed.
-#[derive(Clone, PartialEq)]
-pub struct Route {
-    pub host: Host,
-    pub port: u16,
-    /// The only ones that may be dialled. A proxy finds its own.
-    pub addresses: Vec<IpAddr>,
-    pub proxy: Option<Proxy>,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum RouteError {
     #[error(transparent)]
     Denied(#[from] Denial),
     #[error("cannot connect: {0}")]
     Lookup(#[from] std::io::Error),
-}
-
-impl Route {
-    pub fn socket_addresses(&self) -> Vec<SocketAddr> {
-        self.addresses.iter().map(|address| SocketAddr::new(*address, self.port)).collect()
-    }
-}
-
-/// The host and port of an HTTP URL.
-pub fn endpoint(url: &Url) -> Option<(Host, u16)> {
-    Some((canonical_host(url.host()?.to_owned()), url.port_or_known_default()?))
 }
 
 pub fn remote_hosts(grants: &Grants) -> impl Iterator<Item = HostRule> {
@@ -130,7 +110,7 @@ impl Access {
     ) -> Result<Route, RouteError> {
         let host = canonical_host(host.clone());
         let decision = self.decide(&host, port);
-        let mut route = Route { host, port, addresses: Vec::new(), proxy };
+        let route = Route { host, port, addresses: Vec::new(), proxy };
         let found = match &route.host {
             Host::Domain(name) if is_loopback_name(name) => lookup(name).await?,
             // Asking for a name already tells someone that name.
@@ -148,8 +128,10 @@ impl Access {
         let (allowed, others): (Vec<_>, _) = found.into_iter().partition(|address| {
             is_in_reach(decision, *address) || self.lists(SocketAddr::new(*address, port))
         });
-        route.addresses = allowed;
-        if route.addresses.is_empty() { self.to_own_server(route, others).await } else { Ok(route) }
+        if allowed.is_empty() {
+            return self.to_own_server(route, others).await;
+        }
+        Ok(Route { addresses: allowed, ..route })
     }
 
     /// A private name may still lead to an address that is named.

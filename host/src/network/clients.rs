@@ -1,6 +1,6 @@
 //! The HTTP clients. Each serves one route, so the address that was checked is the one that is dialled.
 
-use super::access::Route;
+use super::route::Route;
 use super::tls::{client_config, read_roots};
 use crate::blocking::blocking;
 use anyhow::{Context, Result};

@@ -1,11 +1,12 @@
 //! The name server of a command that has a list of hosts. It looks up only allowed names, and with a
 //! query of its own, so nothing else in the command's packet leaves the machine.
 
+use super::Access;
 use super::command::CommandNetwork;
 use super::lookup::{is_loopback_name, lookup};
+use super::origin::Stream;
 use super::resolver::without_search_domain;
-use super::{Access, relay};
-use crate::rules::{HostRefusal, host_of, is_public};
+use crate::rules::{HostRefusal, Reach, host_of, is_public};
 use hickory_proto::op::{Message, OpCode, Query, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
 use std::io;
@@ -44,7 +45,7 @@ async fn serve(command: Arc<CommandNetwork>, socket: Arc<UdpSocket>) {
 }
 
 /// Over TCP, each message follows its length.
-pub async fn serve_stream(command: &CommandNetwork, mut client: relay::Stream) -> io::Result<()> {
+pub async fn serve_stream(command: &CommandNetwork, mut client: Stream) -> io::Result<()> {
     loop {
         let mut query = vec![0; client.read_u16().await?.into()];
         client.read_exact(&mut query).await?;
@@ -76,7 +77,7 @@ async fn addresses(command: &CommandNetwork, query: &Query) -> Option<Vec<IpAddr
     let name = query.name.to_ascii().trim_end_matches('.').to_ascii_lowercase();
     let access = command.access().with_remotes();
     let is_for_addresses = matches!(query.query_type, RecordType::A | RecordType::AAAA);
-    let Some(is_spelled_out) = standing(&access, &name) else {
+    let Some(reach) = reach_of(&access, &name) else {
         if is_for_addresses {
             note_refusal(command, &access, &name);
         }
@@ -86,7 +87,7 @@ async fn addresses(command: &CommandNetwork, query: &Query) -> Option<Vec<IpAddr
     let is_named = |address: IpAddr| {
         access.rules().any(|rule| rule.is_for_addresses() && rule.covers(&host_of(address)))
     };
-    found.retain(|address| is_spelled_out || is_public(*address) || is_named(*address));
+    found.retain(|address| reach == Reach::Any || is_public(*address) || is_named(*address));
     if found.is_empty() {
         command.note(access.grants.refuse_host(&Host::Domain(name), None, HostRefusal::Private));
         return None;
@@ -94,14 +95,14 @@ async fn addresses(command: &CommandNetwork, query: &Query) -> Option<Vec<IpAddr
     Some(found)
 }
 
-/// Whether a grant spells the name out, or only covers it. None if it may not be looked up.
-fn standing(access: &Access, name: &str) -> Option<bool> {
+/// On any port. None if the name may not be looked up.
+fn reach_of(access: &Access, name: &str) -> Option<Reach> {
     let host = Host::Domain(name.to_owned());
     let is_proxy = access.services.proxies.iter().any(|proxy| proxy.host == host);
     if is_proxy || is_loopback_name(name) || access.rules().any(|rule| rule.name() == Some(name)) {
-        return Some(true);
+        return Some(Reach::Any);
     }
-    access.rules().any(|rule| rule.covers(&host)).then_some(false)
+    access.rules().any(|rule| rule.covers(&host)).then_some(Reach::PublicOnly)
 }
 
 fn note_refusal(command: &CommandNetwork, access: &Access, name: &str) {
@@ -109,7 +110,7 @@ fn note_refusal(command: &CommandNetwork, access: &Access, name: &str) {
     let machine = rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase();
     // Many programs look their own machine up, and do without.
     if given.unwrap_or(name) == machine
-        || given.is_some_and(|name| standing(access, name).is_some())
+        || given.is_some_and(|name| reach_of(access, name).is_some())
     {
         return;
     }

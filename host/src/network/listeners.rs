@@ -64,9 +64,10 @@ pub async fn listener(
         return known.clone();
     }
     // A command could join the user's socket at its address, and the kernel would then pick either.
-    let sharers = move || find_sharers(transport, address, &socket);
-    let all: Vec<_> =
-        blocking(move || sharers().iter().map(holder_of).map(classify).collect()).await;
+    let classify_sharers = move || -> Vec<_> {
+        find_sharers(transport, address, &socket).iter().map(holder_of).map(classify).collect()
+    };
+    let all = blocking(classify_sharers).await;
     let Some(first) = all.first().filter(|first| all.iter().all(|other| other == *first)) else {
         return Listener::Unknown;
     };

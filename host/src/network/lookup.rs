@@ -57,8 +57,11 @@ pub async fn lookup_briefly(name: &str) -> Option<Vec<IpAddr>> {
     if NAMES.lock().get(name).is_some_and(has_failed) {
         return None;
     }
-    let found = tokio::time::timeout(BRIEF_LIMIT, lookup(name)).await;
-    found.inspect_err(|_| remember(name, &[])).ok()?.ok()
+    let Ok(found) = tokio::time::timeout(BRIEF_LIMIT, lookup(name)).await else {
+        remember(name, &[]);
+        return None;
+    };
+    found.ok()
 }
 
 fn remember(name: &str, current: &[IpAddr]) {

@@ -1,5 +1,6 @@
 //! A proxy of the user's. Its login stays in the server.
 
+use super::basic_auth::login_in;
 use crate::environment::variable;
 use crate::rules::canonical_host;
 use crate::text::percent_decoded;
@@ -45,7 +46,7 @@ impl Proxy {
     }
 
     pub fn login(&self) -> Option<(String, String)> {
-        super::credentials::login_in(&self.url)
+        login_in(&self.url)
     }
 
     pub fn is_socks(&self) -> bool {

@@ -40,9 +40,12 @@ pub fn command(words: &[impl AsRef<OsStr>], writable: &[PathBuf]) -> Result<Comm
     let mut command = Command::new(program);
     command.args(arguments).current_dir("/").process_group(0).env_clear();
     for (name, value) in std::env::vars_os() {
+        if REPOSITORY_VARIABLES.split_whitespace().any(|unwanted| name == unwanted) {
+            continue;
+        }
         let kept = if name == "HOME" { Some(value) } else { without_writable(&value, writable) };
-        if !REPOSITORY_VARIABLES.split_whitespace().any(|unwanted| name == unwanted) {
-            command.envs(kept.map(|value| (name, value)));
+        if let Some(value) = kept {
+            command.env(name, value);
         }
     }
     command.env("GIT_TERMINAL_PROMPT", "0");
@@ -84,8 +87,8 @@ pub async fn output(command: Command, input: &str) -> Result<String> {
         }
         Ok(text)
     };
-    let finished = tokio::time::timeout(TIME_LIMIT, run).await;
-    finished
-        .ok()
-        .with_context(|| format!("{program} did not end within {} s", TIME_LIMIT.as_secs()))?
+    match tokio::time::timeout(TIME_LIMIT, run).await {
+        Ok(result) => result,
+        Err(_) => bail!("{program} did not end within {} s", TIME_LIMIT.as_secs()),
+    }
 }

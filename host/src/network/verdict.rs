@@ -1,6 +1,6 @@
 //! The answer to a helper's question about one connection or datagram.
 
-use super::access::{Access, Route, is_in_reach};
+use super::access::{Access, is_in_reach};
 use super::command::CommandNetwork;
 use super::listeners::{Listener, listener, source_towards, tcp_listener};
 use super::lookup::{self, known_names_of};
@@ -66,24 +66,7 @@ async fn stream(
     if is_listed && source_towards(address).is_none() {
         return Ok(Verdict::Allow);
     }
-    through_relay(Purpose::Target(target_at(access, address, None).await?))
-}
-
-/// What a command reaches by this address, as the address itself or under an allowed name.
-pub(super) async fn target_at(
-    access: &Access,
-    address: SocketAddr,
-    proxy: Option<Proxy>,
-) -> Result<Target, Denial> {
-    let (host, port) = (host_of(address.ip()), address.port());
-    let route = Route { host, port, addresses: vec![address.ip()], proxy };
-    if access.lists(address) {
-        return Ok(Target { route, is_by_address: true });
-    }
-    match access.with_remotes().name_at(address).await {
-        Some(host) => Ok(Target { route: Route { host, ..route }, is_by_address: false }),
-        None => Err(access.refuse(&route.host, port)),
-    }
+    through_relay(Purpose::Target(Target::at(access, address, None).await?))
 }
 
 /// Whether one of the rules is for this address, or for a name that has it.

@@ -18,7 +18,8 @@ pub fn netrc_login(text: &str, machine: &str) -> Option<(String, String)> {
             "machine" => is_wanted = words.next()?.eq_ignore_ascii_case(machine),
             "login" if is_wanted => user = words.next()?,
             "password" if is_wanted => password = words.next(),
-            "login" | "password" | "account" => drop(words.next()),
+            // The value of another entry must not be read as a keyword.
+            "login" | "password" | "account" => _ = words.next(),
             _ => {}
         }
     }

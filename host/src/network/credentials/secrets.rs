@@ -1,11 +1,11 @@
 //! `secrets`: getting a value, and swapping it for its stand-in in a request's headers.
 
-use super::super::user_program;
 use super::{Cache, Mask, Outgoing};
 use crate::config::SecretSource;
 use crate::denial::{Denial, Reason};
 use crate::environment::variable;
 use crate::grants::Grants;
+use crate::network::user_program;
 use crate::paths;
 use crate::rules::decide_host;
 use anyhow::{Context, Result, bail};
@@ -52,9 +52,12 @@ fn read_file(path: &Path) -> Result<String> {
 }
 
 async fn run(words: &[String], grants: &Grants) -> Result<String> {
-    let in_home = |word: &String| match word.starts_with("~/") {
-        true => paths::expand(word.as_ref(), &grants.home, &grants.home),
-        false => word.into(),
+    let in_home = |word: &String| {
+        if word.starts_with("~/") {
+            paths::expand(word.as_ref(), &grants.home, &grants.home)
+        } else {
+            word.into()
+        }
     };
     let words: Vec<_> = words.iter().map(in_home).collect();
     user_program::output(user_program::command(&words, &grants.tool_writable)?, "").await

@@ -1,9 +1,9 @@
 //! Connecting along a route, directly or through the user's proxy.
 
-use super::super::access::Route;
-use super::super::credentials::basic;
-use super::super::{Proxy, Services};
-use super::Stream;
+use crate::network::basic_auth::basic;
+use crate::network::origin::Stream;
+use crate::network::route::Route;
+use crate::network::{Proxy, Services};
 use crate::rules::bare_host;
 use anyhow::{Context, Result, anyhow};
 use futures::future::{BoxFuture, select_ok};
@@ -41,17 +41,17 @@ fn tunnel(
         let (proxy, services) = (to_proxy.clone(), services.clone());
         async move { open(&proxy, &services).await.map(TokioIo::new) }.boxed()
     });
-    let place = format!("http://{}:{}", proxy.host, proxy.port).parse()?;
+    let proxy_uri = format!("http://{}:{}", proxy.host, proxy.port).parse()?;
     let target: Uri = format!("https://{}:{}", route.host, route.port).parse()?;
     if proxy.is_socks() {
-        let mut socks = SocksV5::new(place, connector);
+        let mut socks = SocksV5::new(proxy_uri, connector);
         if let Some((user, password)) = proxy.login() {
             socks = socks.with_auth(user, password);
         }
         let connected = socks.oneshot(target).map_ok(TokioIo::into_inner);
         return Ok(connected.map_err(|error| anyhow!("{error}")).boxed());
     }
-    let mut tunnel = Tunnel::new(place, connector);
+    let mut tunnel = Tunnel::new(proxy_uri, connector);
     if let Some((user, password)) = proxy.login() {
         tunnel = tunnel.with_auth(basic(&user, &password).parse()?);
     }
@@ -60,10 +60,10 @@ fn tunnel(
 
 async fn direct(addresses: Vec<SocketAddr>) -> Result<Stream> {
     anyhow::ensure!(!addresses.is_empty(), "there is no address to connect to");
-    let attempts = addresses.into_iter().zip(0..).map(|(address, place)| {
+    let attempts = addresses.into_iter().zip(0..).map(|(address, index)| {
         Box::pin(async move {
-            if place > 0 {
-                tokio::time::sleep(HEAD_START * place).await;
+            if index > 0 {
+                tokio::time::sleep(HEAD_START * index).await;
             }
             TcpStream::connect(address).await
         })

@@ -1,21 +1,25 @@
 //! Passing one request on with the credentials for its host, and its response back without them.
 
-use super::super::access::{Route, endpoint};
-use super::super::credentials::{self, Mask, Outgoing, basic};
-use super::super::{Encoding, Proxy, remotes};
-use super::Origin;
-use super::http::Response;
 use super::pump::pump;
+use crate::network::basic_auth::basic;
+use crate::network::credentials::{self, Mask, Outgoing};
+use crate::network::origin::Origin;
+use crate::network::route::{Route, endpoint};
+use crate::network::{Encoding, Proxy, remotes};
 use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::header::{ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Empty, StreamBody};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use url::Url;
+
+pub type Response = http::Response<UnsyncBoxBody<Bytes, reqwest::Error>>;
 
 /// These are about one connection, and not about the message.
 const HOP_BY_HOP: [&str; 7] = [
@@ -50,7 +54,7 @@ pub async fn forward(
     if credentials::are_for(command, &access, &host, port) {
         let (method, headers) = (&parts.method, &mut parts.headers);
         let mut outgoing = Outgoing { method, url: &url, headers, route: &mut route };
-        left_out = outgoing.add_credentials(&access).await?;
+        left_out = credentials::add(&mut outgoing, &access).await?;
         if let Some(remote) = &remote {
             body = remote.check_push(origin, outgoing.headers, body).await?;
             left_out = remote.add_login(&access.grants, &mut outgoing).await.err();
@@ -67,7 +71,9 @@ pub async fn forward(
     if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&response.status()) {
         credentials::forget_values();
         remotes::http::forget_logins();
-        left_out.into_iter().for_each(|denial| command.note(denial));
+        if let Some(denial) = left_out {
+            command.note(denial);
+        }
     }
     let left_encoded = response.headers().get(CONTENT_ENCODING).filter(|name| *name != "identity");
     if has_body && encoding == Encoding::Decompressed && left_encoded.is_some() {
@@ -106,7 +112,7 @@ fn mask_for(route: &Route) -> Mask {
 fn pass_back(
     origin: &Origin,
     response: reqwest::Response,
-    mask: Mask,
+    mut mask: Mask,
     upgrade: OnUpgrade,
 ) -> Response {
     let (status, mut headers) = (response.status(), response.headers().clone());
@@ -121,7 +127,7 @@ fn pass_back(
     } else {
         // None marks the end, where the mask lets go of what it has held.
         let pieces = response.bytes_stream().map_ok(Some).chain(futures::stream::iter([Ok(None)]));
-        let mut mask = mask;
+
         let masked = pieces.map_ok(move |piece| match piece {
             Some(piece) => Frame::data(mask.push(piece)),
             None => Frame::data(mask.finish()),

@@ -1,58 +1,109 @@
 //! Serving a command's HTTP connection: finding which host each request is for.
 
-use super::super::{Proxy, RouteError, credentials};
-use super::forward::forward;
-use super::target::{Target, carry};
-use super::{Origin, Stream};
+use super::forward::{Response, forward};
+use super::target::Target;
 use crate::denial::Denial;
+use crate::network::origin::{Origin, Stream};
+use crate::network::route::Route;
+use crate::network::{RouteError, credentials};
 use crate::rules::canonical_host;
 use anyhow::{Context, Result};
-use bytes::Bytes;
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use http::header::{CONTENT_TYPE, HOST};
 use http::uri::Authority;
-use http::{HeaderValue, Method, Request, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
+use http::{HeaderValue, Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use std::convert::Infallible;
-use std::sync::Arc;
 use url::{Host, Url};
 
-pub type Response = http::Response<UnsyncBoxBody<Bytes, reqwest::Error>>;
-
-/// How the connection came.
-pub enum Entrance {
-    Proxy(Proxy),
-    Plain(Target),
-    /// Its TLS has been ended here.
-    Tls {
-        host: Host,
-        port: u16,
-        proxy: Option<Proxy>,
-    },
-}
-
-/// The future is boxed since a tunnel leads back here.
-pub fn serve(origin: Origin, client: Stream, entrance: Entrance) -> BoxFuture<'static, Result<()>> {
-    let shared = Arc::new((origin, entrance));
+/// An error of `handle` becomes the response to that one request.
+pub async fn serve<F>(
+    origin: Origin,
+    client: Stream,
+    handle: impl Fn(Origin, Request<Incoming>) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<Response>>,
+{
     let service = hyper::service::service_fn(move |request| {
-        let shared = shared.clone();
+        let (response, origin) = (handle(origin.clone(), request), origin.clone());
         async move {
-            let (origin, entrance) = &*shared;
-            let response = handle(origin, entrance, request).await;
-            Ok::<_, Infallible>(response.unwrap_or_else(|error| failure(origin, error)))
+            Ok::<_, Infallible>(response.await.unwrap_or_else(|error| failure(&origin, error)))
         }
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.half_close(true).auto_date_header(false).title_case_headers(true);
-    let connection = builder.serve_connection(TokioIo::new(client), service).with_upgrades();
-    async { Ok(connection.await?) }.boxed()
+    Ok(builder.serve_connection(TokioIo::new(client), service).with_upgrades().await?)
 }
 
-fn text_response(status: StatusCode, text: String) -> Response {
+pub async fn serve_plain(origin: Origin, client: Stream, target: Target) -> Result<()> {
+    serve(origin, client, move |origin, request| handle_plain(origin, request, target.clone()))
+        .await
+}
+
+/// For a connection whose TLS has been ended here.
+pub async fn serve_tls(origin: Origin, client: Stream, route: Route) -> Result<()> {
+    serve(origin, client, move |origin, request| handle_tls(origin, request, route.clone())).await
+}
+
+async fn handle_plain(
+    origin: Origin,
+    mut request: Request<Incoming>,
+    target: Target,
+) -> Result<Response> {
+    let (Target { route, is_by_address }, access) = (target, origin.command.access());
+    let matters = |name: &Host| {
+        !is_by_address || credentials::are_for(&origin.command, &access, name, route.port)
+    };
+    let host = host_of_request(&request)?.filter(matters).unwrap_or(route.host);
+    let url = address_to(&mut request, "http", &host, route.port)?;
+    forward(&origin, request, url, route.proxy).await
+}
+
+async fn handle_tls(
+    origin: Origin,
+    mut request: Request<Incoming>,
+    route: Route,
+) -> Result<Response> {
+    if host_of_request(&request)?.is_some_and(|named| named != route.host) {
+        let text = format!("combined-mcp: this connection is for {}\n", route.host);
+        return Ok(text_response(StatusCode::MISDIRECTED_REQUEST, text));
+    }
+    let url = address_to(&mut request, "https", &route.host, route.port)?;
+    forward(&origin, request, url, route.proxy).await
+}
+
+/// A server goes by the target's authority where there is one, and so must this.
+pub fn authority_of(request: &Request<Incoming>) -> Option<Authority> {
+    let in_header = || request.headers().get(HOST)?.as_bytes().try_into().ok();
+    request.uri().authority().cloned().or_else(in_header)
+}
+
+pub fn host_of_request(request: &Request<Incoming>) -> Result<Option<Host>> {
+    let Some(authority) = authority_of(request) else { return Ok(None) };
+    Ok(Some(canonical_host(Host::parse(authority.host())?)))
+}
+
+/// Returns the request's URL at this host, and leaves it one `Host` header: the one that was checked.
+pub fn address_to(
+    request: &mut Request<Incoming>,
+    scheme: &str,
+    host: &Host,
+    port: u16,
+) -> Result<Url> {
+    let path = request.uri().path_and_query().map(|path| path.as_str());
+    let path = path.filter(|path| path.starts_with('/')).context("the request has no path")?;
+    let url = Url::parse(&format!("{scheme}://{host}:{port}{path}"))?;
+    let authority = authority_of(request).filter(|authority| !authority.as_str().contains('@'));
+    request.headers_mut().remove(HOST);
+    if let Some(authority) = authority {
+        request.headers_mut().insert(HOST, authority.as_str().parse()?);
+    }
+    Ok(url)
+}
+
+pub fn text_response(status: StatusCode, text: String) -> Response {
     let mut response =
         Response::new(Full::from(text).map_err(|never| match never {}).boxed_unsync());
     *response.status_mut() = status;
@@ -73,73 +124,4 @@ fn failure(origin: &Origin, error: anyhow::Error) -> Response {
     };
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     response
-}
-
-fn host_in(authority: &Authority) -> Result<Host> {
-    Ok(canonical_host(Host::parse(authority.host())?))
-}
-
-async fn handle(
-    origin: &Origin,
-    entrance: &Entrance,
-    mut request: Request<Incoming>,
-) -> Result<Response> {
-    // A server goes by the target's authority where there is one, and so must this.
-    let in_header = request.headers().get(HOST).and_then(|host| host.as_bytes().try_into().ok());
-    let authority: Option<Authority> = request.uri().authority().cloned().or(in_header);
-    let named = authority.as_ref().map(host_in).transpose()?;
-    let (scheme, host, port, proxy) = match entrance {
-        Entrance::Proxy(proxy) => {
-            let scheme = request.uri().scheme_str().unwrap_or("http");
-            let port = authority.as_ref().and_then(Authority::port_u16);
-            let port = port.unwrap_or(if scheme == "https" { 443 } else { 80 });
-            let host = named.context("the request names no host")?;
-            if request.method() == Method::CONNECT {
-                return tunnel(origin, request, &host, port, proxy.clone()).await;
-            }
-            (scheme, host, port, Some(proxy.clone()))
-        }
-        Entrance::Plain(Target { route, is_by_address }) => {
-            let access = origin.command.access();
-            let matters = |name: &Host| {
-                !is_by_address || credentials::are_for(&origin.command, &access, name, route.port)
-            };
-            (
-                "http",
-                named.filter(matters).unwrap_or(route.host.clone()),
-                route.port,
-                route.proxy.clone(),
-            )
-        }
-        Entrance::Tls { host, .. } if named.is_some_and(|named| named != *host) => {
-            let text = format!("combined-mcp: this connection is for {host}\n");
-            return Ok(text_response(StatusCode::MISDIRECTED_REQUEST, text));
-        }
-        Entrance::Tls { host, port, proxy } => ("https", host.clone(), *port, proxy.clone()),
-    };
-    let path = request.uri().path_and_query().map(|path| path.as_str());
-    let path = path.filter(|path| path.starts_with('/')).context("the request has no path")?;
-    let url = Url::parse(&format!("{scheme}://{host}:{port}{path}"))?;
-    request.headers_mut().remove(HOST);
-    if let Some(authority) = authority.filter(|authority| !authority.as_str().contains('@')) {
-        request.headers_mut().insert(HOST, authority.as_str().parse()?);
-    }
-    forward(origin, request, url, proxy).await
-}
-
-async fn tunnel(
-    origin: &Origin,
-    request: Request<Incoming>,
-    host: &Host,
-    port: u16,
-    proxy: Proxy,
-) -> Result<Response> {
-    let access = origin.command.access();
-    let target = Target::through(&access, host, port, proxy).await?;
-    let (upstream, through) = (target.dial_early(origin, &access).await?, origin.clone());
-    origin.clone().spawn(async move {
-        let client = TokioIo::new(hyper::upgrade::on(request).await?);
-        carry(through, Box::new(client), target, upstream).await
-    });
-    Ok(text_response(StatusCode::OK, String::new()))
 }

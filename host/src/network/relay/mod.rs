@@ -1,9 +1,11 @@
 //! The connections that the server carries for a command. The helper connects the command's socket
 //! to one port on loopback, where it is known by its id, so no other program can use that port.
 
+mod carry;
 mod dial;
 mod forward;
 mod http;
+mod http_proxy;
 mod opening;
 mod pump;
 mod socks;
@@ -12,32 +14,24 @@ mod target;
 pub use target::Target;
 
 use super::command::{CommandNetwork, MOST_RELAYED};
+use super::origin::{Origin, Stream};
 use super::{Proxy, credentials, dns, remotes};
-use crate::denial::{Denial, Reason};
+use crate::denial::Denial;
 use crate::platform::{find_tcp_socket, mark_as_relay, socket_id};
 use crate::policy::connection::{Question, Verdict};
 use anyhow::Result;
 use parking_lot::Mutex;
-use std::any::Any;
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsAcceptor;
 
 /// The helper connects at once, unless the command has died meanwhile.
 const EXPECTED_FOR: Duration = Duration::from_secs(10);
-/// What a command wrote just before its end is still delivered.
-const AFTER_END: Duration = Duration::from_secs(5);
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
-
-pub trait Duplex: Any + AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: Any + AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
-pub type Stream = Box<dyn Duplex>;
 
 pub enum Purpose {
     Target(Target),
@@ -46,14 +40,6 @@ pub enum Purpose {
     Dns,
     /// One of git's stand-ins.
     Git,
-}
-
-/// Who has made a connection.
-#[derive(Clone)]
-pub struct Origin {
-    pub command: Arc<CommandNetwork>,
-    pub directory: Option<PathBuf>,
-    _permit: Arc<OwnedSemaphorePermit>,
 }
 
 struct Expected {
@@ -78,12 +64,7 @@ pub fn expect(
     if expected.contains_key(&id) {
         return Ok(Verdict::Divert(address));
     }
-    let permit = command.relayed.clone().try_acquire_owned();
-    let origin = Origin {
-        command: command.clone(),
-        directory: question.directory.clone().map(PathBuf::from),
-        _permit: Arc::new(permit.map_err(|_| Reason::TooManyConnections(MOST_RELAYED))?),
-    };
+    let origin = Origin::new(command, question.directory.clone().map(PathBuf::from))?;
     expected.insert(id, Expected { origin, purpose, since: Instant::now() });
     Ok(Verdict::Divert(address))
 }
@@ -115,36 +96,18 @@ async fn accept(listener: TcpListener, own: SocketAddr) {
     }
 }
 
-impl Origin {
-    /// Runs work for this connection, until a little after the command's end.
-    fn spawn(self, work: impl Future<Output = Result<()>> + Send + 'static) {
-        tokio::spawn(async move {
-            let ended = async {
-                self.command.ended.cancelled().await;
-                tokio::time::sleep(AFTER_END).await;
-            };
-            tokio::select! {
-                done = work => if let Err(error) = done {
-                    tracing::debug!("a command's connection ended: {error:#}");
-                },
-                () = ended => {}
-            }
-        });
-    }
-}
-
 async fn serve(Expected { origin, purpose, .. }: Expected, client: TcpStream) -> Result<()> {
     client.set_nodelay(true)?;
     let client: Stream = Box::new(client);
     match purpose {
-        Purpose::Target(target) => target::carry(origin, client, target, None).await,
+        Purpose::Target(target) => carry::carry(origin, client, target, None).await,
         Purpose::Dns => Ok(dns::serve_stream(&origin.command, client).await?),
         Purpose::Git => remotes::serve(&origin, client).await,
         Purpose::Proxy(proxy) if proxy.is_socks() => socks::serve(origin, client, proxy).await,
         Purpose::Proxy(proxy) if proxy.uses_tls() => {
             let client = TlsAcceptor::from(credentials::server_config(&proxy.host)?).accept(client);
-            http::serve(origin, Box::new(client.await?), http::Entrance::Proxy(proxy)).await
+            http_proxy::serve(origin, Box::new(client.await?), proxy).await
         }
-        Purpose::Proxy(proxy) => http::serve(origin, client, http::Entrance::Proxy(proxy)).await,
+        Purpose::Proxy(proxy) => http_proxy::serve(origin, client, proxy).await,
     }
 }

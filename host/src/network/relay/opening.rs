@@ -1,6 +1,6 @@
 //! The first bytes that a command sends, which say what it speaks and which host it means.
 
-use super::Stream;
+use crate::network::origin::Stream;
 use std::io::{self, Cursor};
 use tokio::io::AsyncReadExt;
 use tokio_rustls::rustls::server::Acceptor;

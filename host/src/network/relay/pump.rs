@@ -1,6 +1,6 @@
 //! Passing bytes both ways, until both sides have ended.
 
-use super::Stream;
+use crate::network::origin::Stream;
 use crate::platform::pass_on;
 use std::any::Any;
 use std::io;

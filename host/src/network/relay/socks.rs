@@ -1,8 +1,9 @@
 //! Standing in for the user's SOCKS5 proxy (RFC 1928). The command has no login for it, and needs none.
 
-use super::super::{Proxy, RouteError};
-use super::target::{Target, carry};
-use super::{Origin, Stream};
+use super::carry::carry;
+use super::target::Target;
+use crate::network::origin::{Origin, Stream};
+use crate::network::{Proxy, RouteError};
 use crate::rules::{canonical_host, host_of};
 use anyhow::{Result, bail, ensure};
 use std::net::{Ipv4Addr, Ipv6Addr};

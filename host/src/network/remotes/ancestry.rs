@@ -2,8 +2,8 @@
 //! and even objects. So git only reads the objects, from an empty repository of ours, and each counts
 //! only if it has the hash that names it.
 
-use super::super::relay::Origin;
-use super::super::user_program::{self, Started};
+use crate::network::origin::Origin;
+use crate::network::user_program::{self, Started};
 use crate::repository::{outside_git_folder, repository_top};
 use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
@@ -20,7 +20,7 @@ const MOST_COMMIT_BYTES: usize = 4 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const SHA1_DIGITS: usize = 40;
 
-pub struct History<'a> {
+pub struct Ancestry<'a> {
     origin: &'a Origin,
     reader: Option<Reader>,
 }
@@ -39,16 +39,16 @@ fn objects_of(directory: &Path) -> [PathBuf; 2] {
     [git_folder.join("objects"), directory.join("objects")]
 }
 
-impl<'a> History<'a> {
+impl<'a> Ancestry<'a> {
     pub fn of(origin: &'a Origin) -> Self {
         Self { origin, reader: None }
     }
 
     pub async fn leads_to(&mut self, new: &str, old: &str) -> Result<bool> {
-        let reader = match &mut self.reader {
-            Some(reader) => reader,
-            none => none.insert(Reader::start(self.origin, new.len() == SHA1_DIGITS)?),
-        };
+        if self.reader.is_none() {
+            self.reader = Some(Reader::start(self.origin, new.len() == SHA1_DIGITS)?);
+        }
+        let reader = self.reader.as_mut().expect("it has just been started");
         let search = async {
             let (mut pending, mut seen) = (VecDeque::from([new.to_owned()]), HashSet::new());
             while let Some(commit) = pending.pop_front().filter(|_| seen.len() < MOST_COMMITS) {

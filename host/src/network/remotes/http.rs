@@ -1,11 +1,12 @@
 //! git's requests to a named remote over HTTP (gitprotocol-http(5)).
 
-use super::super::credentials::{Cache, Mask, Outgoing, basic, login_in, netrc_login, netrc_path};
-use super::super::relay::Origin;
-use super::super::user_program;
 use super::push;
 use crate::denial::Denial;
 use crate::grants::{Grants, NamedRemote};
+use crate::network::basic_auth::{basic, login_in};
+use crate::network::credentials::{Cache, Mask, Outgoing, netrc_login, netrc_path};
+use crate::network::origin::Origin;
+use crate::network::user_program;
 use crate::rules::Remote;
 use anyhow::{Result, ensure};
 use bytes::Bytes;

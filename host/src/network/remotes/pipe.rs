@@ -1,11 +1,12 @@
 //! The server's side of a stand-in: the user's own `ssh`, or git in a local repository.
 
-use super::super::relay::{Origin, Stream};
-use super::super::user_program;
-use super::{Place, Request, Service, frame, push};
+use super::protocol::{Repository, Request, Service, frame};
+use super::push;
 use crate::denial::{Denial, Reason};
 use crate::environment::variable;
 use crate::grants::{Grants, NamedRemote};
+use crate::network::origin::{Origin, Stream};
+use crate::network::user_program;
 use crate::paths;
 use crate::rules::{Remote, SshRemote};
 use crate::text::shell_quoted;
@@ -66,16 +67,18 @@ async fn answer(
     frames: &Frames,
 ) -> Result<()> {
     let grants = origin.command.access().grants;
-    let (place, service, wants_version_2) = match request {
-        Request::Connect { place, service, wants_version_2 } => (place, service, wants_version_2),
+    let (repository, service, wants_version_2) = match request {
+        Request::Connect { repository, service, wants_version_2 } => {
+            (repository, service, wants_version_2)
+        }
         Request::Login(url) => {
             origin.command.note(missing_login(&grants, url)?);
             return frames.send(frame::EXIT, &[0]).await;
         }
     };
-    let named = match place {
-        Place::Ssh(remote) => named_ssh(&grants, remote)?,
-        Place::Local(path) => named_local(&grants, &path),
+    let named = match repository {
+        Repository::Ssh(remote) => named_ssh(&grants, remote)?,
+        Repository::Local(path) => named_local(&grants, &path),
     };
     let Some(named) = named else { return frames.send(frame::DO_IT_YOURSELF, &[]).await };
     let mut command = other_end(&grants, &named.remote, service).await?;
@@ -171,22 +174,29 @@ async fn other_end(grants: &Grants, remote: &Remote, service: Service) -> Result
     user_program::command(&words, &grants.tool_writable)
 }
 
-/// As a shell command. A repository's own setting does not count, since a tool may have written it.
+/// As a shell command.
 async fn users_ssh(grants: &Grants) -> String {
-    let configured = async {
-        let words = ["git", "config", "--show-scope", "--null", "--get-all", "core.sshCommand"];
-        let mut git = user_program::command(&words, &grants.tool_writable).ok()?;
-        // The user's config may include other files for this project. Reading it runs nothing.
-        git.envs(grants.project.as_ref().map(|project| ("GIT_DIR", project.root.join(".git"))));
-        let listed = user_program::output(git, "").await.ok()?;
-        let fields: Vec<_> = listed.split_terminator('\0').collect();
-        let is_users = |pair: &&[&str; 2]| ["system", "global", "command"].contains(&pair[0]);
-        fields.as_chunks().0.iter().rfind(is_users).map(|[_, value]| value.to_string())
-    };
-    match variable("GIT_SSH_COMMAND") {
-        Some(command) => command,
-        None => configured
-            .await
-            .unwrap_or_else(|| shell_quoted(&variable("GIT_SSH").unwrap_or("ssh".into()))),
+    if let Some(command) = variable("GIT_SSH_COMMAND") {
+        return command;
     }
+    match configured_ssh(grants).await {
+        Some(command) => command,
+        None => shell_quoted(&variable("GIT_SSH").unwrap_or("ssh".into())),
+    }
+}
+
+/// A repository's own setting does not count, since a tool may have written it.
+async fn configured_ssh(grants: &Grants) -> Option<String> {
+    let words = ["git", "config", "--show-scope", "--null", "--get-all", "core.sshCommand"];
+    let mut git = user_program::command(&words, &grants.tool_writable).ok()?;
+    // The user's config may include other files for this project. Reading it runs nothing.
+    if let Some(project) = &grants.project {
+        git.env("GIT_DIR", project.root.join(".git"));
+    }
+    let listed = user_program::output(git, "").await.ok()?;
+    let fields: Vec<_> = listed.split_terminator('\0').collect();
+    let (settings, _) = fields.as_chunks();
+    let [_, command] =
+        settings.iter().rfind(|[scope, _]| ["system", "global", "command"].contains(scope))?;
+    Some(command.to_string())
 }

@@ -1,10 +1,10 @@
 //! Checking the list of ref updates with which a push starts (gitprotocol-pack(5)). The remote itself
 //! makes sure that each ref still has the old value that the list gives.
 
-use super::super::relay::Origin;
-use super::ancestry::History;
+use super::ancestry::Ancestry;
 use crate::denial::{Denial, Reason};
 use crate::grants::NamedRemote;
+use crate::network::origin::Origin;
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -36,7 +36,7 @@ impl Update {
     }
 
     /// What it would destroy.
-    async fn harm(&self, history: &mut History<'_>) -> Result<Option<String>> {
+    async fn harm(&self, ancestry: &mut Ancestry<'_>) -> Result<Option<String>> {
         let is_none = |id: &str| id.bytes().all(|digit| digit == b'0');
         let name = format!("{:.200}", self.name);
         Ok(if is_none(&self.new) {
@@ -45,7 +45,7 @@ impl Update {
             None
         } else if name.starts_with("refs/tags/") {
             Some(format!("would move {name}"))
-        } else if history.leads_to(&self.new, &self.old).await? {
+        } else if ancestry.leads_to(&self.new, &self.old).await? {
             None
         } else {
             Some(format!("would lose commits of {name}"))
@@ -64,7 +64,7 @@ pub async fn read_checked(
         let remedy = origin.command.access().grants.allow("force_remotes", &remote);
         Denial::new(Reason::ForcedPush { remote, harm }, remedy)
     };
-    let (mut bytes, mut history) = (Vec::new(), History::of(origin));
+    let (mut bytes, mut ancestry) = (Vec::new(), Ancestry::of(origin));
     loop {
         let mut digits = [0; LENGTH_DIGITS];
         // git hangs up without a word if it has nothing to push after all.
@@ -84,11 +84,11 @@ pub async fn read_checked(
         let mut line = vec![0; length - LENGTH_DIGITS];
         from_git.read_exact(&mut line).await?;
         if !line.starts_with(b"shallow ") {
-            let unchecked =
-                || refuse("is signed, or in another form that cannot be checked".to_owned());
-            if let Some(harm) =
-                Update::parse(&line).ok_or_else(unchecked)?.harm(&mut history).await?
-            {
+            let harm = match Update::parse(&line) {
+                Some(update) => update.harm(&mut ancestry).await?,
+                None => Some("is signed, or in another form that cannot be checked".to_owned()),
+            };
+            if let Some(harm) = harm {
                 return Err(refuse(harm).into());
             }
         }

@@ -1,6 +1,6 @@
 //! What git starts in the sandbox in place of `ssh`, a local repository's program or a credential helper.
 
-use super::{Place, Request, STAND_IN_ADDRESS, Service, frame};
+use super::protocol::{Repository, Request, STAND_IN_ADDRESS, Service, frame};
 use crate::rules::SshRemote;
 use anyhow::{Context, Result, bail};
 use std::io::{self, BufReader, Read, Write};
@@ -21,10 +21,13 @@ pub fn run(arguments: Vec<String>) -> Result<ExitCode> {
         ["credential", _] => return Ok(ExitCode::SUCCESS),
         _ => bail!("git runs this by itself"),
     };
-    if let Some((place, service)) = asked {
+    if let Some((repository, service)) = asked {
         let protocol = std::env::var("GIT_PROTOCOL").unwrap_or_default();
-        let request =
-            Request::Connect { place, service, wants_version_2: protocol.contains("version=2") };
+        let request = Request::Connect {
+            repository,
+            service,
+            wants_version_2: protocol.contains("version=2"),
+        };
         if let Some(code) = ask(&request)? {
             return Ok(code);
         }
@@ -34,20 +37,20 @@ pub fn run(arguments: Vec<String>) -> Result<ExitCode> {
 }
 
 /// git gives its options, the destination, and then a command such as `git-upload-pack 'path'`.
-fn ssh_request(words: &[&str]) -> Option<(Place, Service)> {
+fn ssh_request(words: &[&str]) -> Option<(Repository, Service)> {
     let [options @ .., destination, command] = words else { return None };
     let port = options.iter().skip_while(|word| **word != "-p").nth(1);
     let (program, quoted) = command.split_once(' ')?;
     let path =
         quoted.strip_prefix('\'')?.strip_suffix('\'')?.replace(r"'\!'", "!").replace(r"'\''", "'");
     let (destination, port) = (destination.to_string(), port.and_then(|port| port.parse().ok()));
-    Some((Place::Ssh(SshRemote { destination, port, path }), Service::named(program)?))
+    Some((Repository::Ssh(SshRemote { destination, port, path }), Service::named(program)?))
 }
 
-fn local_request(subcommand: &str, words: &[&str]) -> Option<(Place, Service)> {
+fn local_request(subcommand: &str, words: &[&str]) -> Option<(Repository, Service)> {
     let [path] = words else { return None };
     let path = if path.starts_with("~/") { path.into() } else { std::path::absolute(path).ok()? };
-    Some((Place::Local(path), Service::named(&format!("git-{subcommand}"))?))
+    Some((Repository::Local(path), Service::named(&format!("git-{subcommand}"))?))
 }
 
 /// It gives git nothing, but the reply can then name the remote.
