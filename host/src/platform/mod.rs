@@ -18,4 +18,6 @@ pub use linux::probe::{namespaces_advice, run as run_probe, support};
 pub use linux::sock_diag::Transport;
 pub use linux::sockets::{find_receiver, find_sharers, find_tcp_socket, socket_id};
 pub use linux::splice::pass_on;
-pub use linux::{SYSTEM_FOLDERS, drop_when_stalled, own_program, total_memory, widen_pipe};
+pub use linux::{
+    SYSTEM_FOLDERS, drop_when_stalled, own_program, through, total_memory, widen_pipe,
+};

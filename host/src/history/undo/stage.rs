@@ -6,7 +6,7 @@ use super::plan::{Action, Source};
 use crate::history::History;
 use crate::journal::{Disk, Entry, Kind, Stamp, Store, copy_and_hash};
 use crate::paths;
-use crate::platform::sync_file_system;
+use crate::platform::{sync_file_system, through};
 use anyhow::{Context, Result, bail};
 use cap_std::fs::Dir;
 use rustix::fd::OwnedFd;
@@ -83,15 +83,11 @@ impl Intent {
 }
 
 pub fn set_mode(disk: &Disk, real: &Path, mode: u32) -> io::Result<()> {
-    use rustix::fd::AsRawFd;
     let handle = disk.open(real, OFlags::PATH)?;
     if FileType::from_raw_mode(rustix::fs::fstat(&handle)?.st_mode).is_symlink() {
         return Ok(());
     }
-    Ok(rustix::fs::chmod(
-        format!("/proc/self/fd/{}", handle.as_raw_fd()),
-        Mode::from_raw_mode(mode),
-    )?)
+    Ok(rustix::fs::chmod(through(&handle), Mode::from_raw_mode(mode))?)
 }
 
 /// Only root can give an entry back to another owner.

@@ -21,7 +21,7 @@ mod tracee;
 mod tree;
 mod usage;
 
-use rustix::fd::AsFd;
+use rustix::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
@@ -57,6 +57,11 @@ pub fn own_program() -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("combined-mcp");
     command
+}
+
+/// A path that reaches the handle's own inode, even that of a link.
+pub fn through(handle: &impl AsFd) -> String {
+    format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd())
 }
 
 pub fn total_memory() -> u64 {

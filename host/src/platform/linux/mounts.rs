@@ -55,15 +55,9 @@ pub fn make_folders(path: &Path) -> io::Result<OwnedFd> {
 /// Mounts a new tmpfs.
 pub fn mount_empty(at: &Path, options: &str) -> io::Result<()> {
     let folder = make_folders(at)?;
-    let (point, options) =
-        (format!("/proc/self/fd/{}", folder.as_raw_fd()), std::ffi::CString::new(options)?);
-    Ok(rustix::mount::mount(
-        "tmpfs",
-        point,
-        "tmpfs",
-        MountFlags::NOSUID | MountFlags::NODEV,
-        options.as_c_str(),
-    )?)
+    let (flags, options) =
+        (MountFlags::NOSUID | MountFlags::NODEV, std::ffi::CString::new(options)?);
+    Ok(rustix::mount::mount("tmpfs", super::through(&folder), "tmpfs", flags, options.as_c_str())?)
 }
 
 /// Puts something that cannot be opened in a file's or a folder's place.

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 const VAR_TMP: &str = "/var/tmp";
-const SHARED_MEMORY: &str = "/dev/shm";
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 fn unshare(flags: UnshareFlags) -> io::Result<()> {
     // SAFETY: this process has one thread, and its descriptors stay shared as they were.

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::gate::{SYS_FCHMODAT2, SYSTEM_V_CALLS, can_take_sockets};
+use super::gate::{SOCKET_TYPE_MASK, SYS_FCHMODAT2, SYSTEM_V_CALLS, can_take_sockets};
 use super::landlock::{NAMED_SOCKETS, SIGNALS, TRUNCATION};
 use super::tracee::checked;
 use crate::policy::Policy;
@@ -123,7 +123,10 @@ fn unsupported(policy: &Policy) -> Calls {
         let is_another = protocols.map(|protocol| (2, Ne, protocol));
         calls.when(libc::SYS_socket, &[&[(0, Eq, family)], &is_another[..]].concat());
         for kind in [libc::SOCK_SEQPACKET, libc::SOCK_DCCP] {
-            calls.when(libc::SYS_socket, &[(0, Eq, family), (1, MaskedEq(0xF), kind)]);
+            calls.when(
+                libc::SYS_socket,
+                &[(0, Eq, family), (1, MaskedEq(SOCKET_TYPE_MASK.into()), kind)],
+            );
         }
     }
     // A routing header sends a packet somewhere else first.
@@ -163,7 +166,10 @@ fn refused(policy: &Policy) -> Calls {
         // Each datagram can name its own destination, so vetting `connect` would not hold them.
         for call in [libc::SYS_socket, libc::SYS_socketpair] {
             for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
-                calls.when(call, &[(0, Eq, libc::AF_UNIX), (1, MaskedEq(0xF), kind)]);
+                calls.when(
+                    call,
+                    &[(0, Eq, libc::AF_UNIX), (1, MaskedEq(SOCKET_TYPE_MASK.into()), kind)],
+                );
             }
         }
     }

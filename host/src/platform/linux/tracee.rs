@@ -155,6 +155,11 @@ impl Tracee {
         self.still_waiting(bytes)
     }
 
+    /// A struct, or a number, in the thread's memory.
+    pub fn read<T: zerocopy::FromBytes>(&self, address: u64) -> Result<T> {
+        T::read_from_bytes(&self.bytes(address, size_of::<T>())?).map_err(|_| Errno::FAULT)
+    }
+
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         let local =
             libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };

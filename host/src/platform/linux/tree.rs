@@ -70,10 +70,10 @@ pub fn descendants() -> Vec<(u32, Status)> {
 /// A command has a session of its own, so a group is all inside the tree or all outside it.
 pub fn holds_group(group: u32) -> bool {
     let is_member = |process: &u32| status(*process).is_some_and(|status| status.group == group);
-    Some(group)
-        .filter(is_member)
-        .or_else(|| all_processes().into_iter().find(is_member))
-        .is_some_and(is_descendant)
+    // Its leader may have ended.
+    let member =
+        if is_member(&group) { Some(group) } else { all_processes().into_iter().find(is_member) };
+    member.is_some_and(is_descendant)
 }
 
 pub fn signal_all(signal: Signal) {

@@ -47,7 +47,10 @@ fn open_memory_files(process: u32) -> impl Iterator<Item = (u64, u64)> {
     descriptors.filter_map(|descriptor| {
         let target = descriptor.path().read_link().ok()?;
         let is_in_memory = target.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
-        let file = is_in_memory.then(|| descriptor.path().metadata())?.ok()?;
+        if !is_in_memory {
+            return None;
+        }
+        let file = descriptor.path().metadata().ok()?;
         Some((file.ino(), file.blocks() * BLOCK_BYTES))
     })
 }

@@ -1,12 +1,13 @@
 //! Making, removing, renaming and linking entries. Within the grants the kernel gets the very call
 //! that the command made, on folders that the gate has opened, and so gives its own errors.
 
-use super::super::tracee::Tracee;
 use super::Gate;
-use super::lookup::{Entry, PathArgument, kind_of, through};
+use super::lookup::{Entry, PathArgument, kind_of};
 use super::rules::read_config;
 use crate::guard::Guarded;
 use crate::journal::Act;
+use crate::platform::linux::tracee::Tracee;
+use crate::platform::through;
 use crate::policy::wire::Refusal;
 use rustix::fd::OwnedFd;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, RenameFlags};
@@ -73,9 +74,10 @@ impl Gate {
             }
             Request::MakeNode(path, mode) => self.make_node(tracee, path, mode as u32),
             Request::Symlink(path, text) => {
-                let text = Some(tracee.string(text)?)
-                    .filter(|text| !text.is_empty())
-                    .ok_or(Errno::NOENT)?;
+                let text = tracee.string(text)?;
+                if text.is_empty() {
+                    return Err(Errno::NOENT);
+                }
                 let entry = self.new_entry(tracee, path)?;
                 self.check_link_name(&entry.real)?;
                 self.record(Act::Make(&entry.real), || {
@@ -225,7 +227,10 @@ impl Gate {
         } else if !entry.is_dots() {
             if let Err(refused) = self.check_entry(&entry.real) {
                 // Removing what is not there is no reason to ask for a grant.
-                entry.stat().inspect_err(|_| drop(self.refusals.borrow_mut().pop()))?;
+                if let Err(missing) = entry.stat() {
+                    self.refusals.borrow_mut().pop();
+                    return Err(missing);
+                }
                 return Err(refused);
             }
             self.trust_present_version(entry);

@@ -3,7 +3,8 @@
 //! gets an inode of its own before it changes.
 
 use super::Gate;
-use super::lookup::{kind_of, open_plain, through};
+use super::lookup::{kind_of, open_plain};
+use crate::platform::through;
 use cap_std::fs::Dir;
 use cap_tempfile::TempFile;
 use rustix::fd::OwnedFd;

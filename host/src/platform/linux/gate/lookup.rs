@@ -1,10 +1,10 @@
 //! Finding what a path means to the thread that gave it.
 
-use super::super::tracee::Tracee;
-use super::super::tree;
 use super::Gate;
 use crate::paths::lexical_path;
-use rustix::fd::{AsFd, AsRawFd, OwnedFd};
+use crate::platform::linux::tracee::Tracee;
+use crate::platform::linux::tree;
+use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::{Errno, Result};
 use std::ffi::{OsStr, OsString};
@@ -63,17 +63,12 @@ pub fn kind_of(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
-/// A path that reaches the handle's own inode, even that of a link.
-pub fn through(handle: &impl AsFd) -> String {
-    format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd())
-}
-
 pub fn without_slashes(path: &[u8]) -> &[u8] {
     &path[..path.iter().rposition(|byte| *byte != b'/').map_or(0, |last| last + 1)]
 }
 
 /// The folder part and the last name.
-fn split(path: &[u8]) -> (&[u8], &[u8]) {
+pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
     match without_slashes(path) {
         [] => (path, b"."),
         trimmed => path.split_at(memchr::memrchr(b'/', trimmed).map_or(0, |slash| slash + 1)),
@@ -197,14 +192,16 @@ impl Lookup<'_> {
     }
 
     fn folder(&mut self, start: Option<OwnedFd>, path: &[u8]) -> Result<OwnedFd> {
+        if path.is_empty()
+            && let Some(start) = start
+        {
+            return Ok(start);
+        }
         let base = start.as_ref().map_or(CWD, AsFd::as_fd);
-        match (start.is_some(), path) {
-            (true, []) => return start.ok_or(Errno::BADF),
-            // One system call settles a path without links.
-            _ => match open_plain(base, path, OFlags::DIRECTORY) {
-                Err(Errno::LOOP) => {}
-                opened => return opened,
-            },
+        // One system call settles a path without links.
+        match open_plain(base, path, OFlags::DIRECTORY) {
+            Err(Errno::LOOP) => {}
+            opened => return opened,
         }
         let mut folder = match start {
             Some(start) if path[0] != b'/' => start,

@@ -1,10 +1,11 @@
 //! Changing a file's size, mode, owner, times or attributes.
 
-use super::super::tracee::Tracee;
 use super::Gate;
-use super::lookup::{PathArgument, kind_of, through};
+use super::lookup::{PathArgument, kind_of};
 use crate::guard::Guarded;
 use crate::journal::Act;
+use crate::platform::linux::tracee::Tracee;
+use crate::platform::through;
 use rustix::fd::OwnedFd;
 use rustix::fs::{
     AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
@@ -168,8 +169,8 @@ fn times(tracee: &Tracee, address: u64) -> Result<Timestamps> {
         let now = Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
         return Ok(Timestamps { last_access: now, last_modification: now });
     }
-    let bytes = tracee.bytes(address, 2 * size_of::<Timespec>())?;
-    let number = |index: usize| i64::from_ne_bytes(bytes.as_chunks().0[index]);
-    let time = |first: usize| Timespec { tv_sec: number(first), tv_nsec: number(first + 1) };
-    Ok(Timestamps { last_access: time(0), last_modification: time(2) })
+    let times: [[i64; 2]; 2] = tracee.read(address)?;
+    let [last_access, last_modification] =
+        times.map(|[tv_sec, tv_nsec]| Timespec { tv_sec, tv_nsec });
+    Ok(Timestamps { last_access, last_modification })
 }

@@ -21,7 +21,7 @@ mod system_v;
 mod umask;
 
 pub use metadata::SYS_FCHMODAT2;
-pub use network::can_take_sockets;
+pub use network::{SOCKET_TYPE_MASK, can_take_sockets};
 pub use signposts::LISTING;
 pub use system_v::CALLS as SYSTEM_V_CALLS;
 
@@ -29,8 +29,7 @@ use super::namespaces::View;
 use super::tracee::{Answer, Tracee};
 use crate::journal::Store;
 use crate::policy::Policy;
-use crate::policy::wire::FirstStep;
-use crate::policy::wire::Refusal;
+use crate::policy::wire::{FirstStep, Refusal};
 use rustix::fd::{BorrowedFd, OwnedFd};
 use rustix::fs::{FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};

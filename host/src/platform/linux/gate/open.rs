@@ -1,23 +1,31 @@
 //! Opening a file to write it.
 
-use super::super::landlock::TRUNCATION;
-use super::super::tracee::{Answer, Tracee};
 use super::Gate;
-use super::lookup::{
-    Destination, Entry, PathArgument, kind_of, open_plain, through, without_slashes,
-};
+use super::lookup::{Destination, Entry, PathArgument, kind_of, open_plain, split};
 use crate::guard::Guarded;
 use crate::journal::Act;
+use crate::platform::linux::landlock::TRUNCATION;
+use crate::platform::linux::tracee::{Answer, Tracee};
+use crate::platform::through;
 use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::{Errno, Result};
 use std::time::Duration;
+use zerocopy_derive::FromBytes;
 
 /// With any of these, an open may change something.
 const CHANGING: OFlags =
     OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::CREATE).union(OFlags::TRUNC);
 const FIFO_RETRY: Duration = Duration::from_millis(1);
-const OPEN_HOW_BYTES: u64 = 24;
+
+/// `open_how`.
+#[derive(FromBytes)]
+#[repr(C)]
+struct OpenHow {
+    flags: u64,
+    mode: u64,
+    resolve: u64,
+}
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -40,16 +48,11 @@ impl Request {
                 (PathArgument::plain(a), flags.bits().into(), b, None)
             }
             libc::SYS_openat => (PathArgument::at(a, b), c, d, None),
-            libc::SYS_openat2 if d < OPEN_HOW_BYTES => return Err(Errno::INVAL),
+            libc::SYS_openat2 if d < size_of::<OpenHow>() as u64 => return Err(Errno::INVAL),
             libc::SYS_openat2 => {
-                let how = tracee.bytes(c, OPEN_HOW_BYTES as usize)?;
-                let field = |index: usize| u64::from_ne_bytes(how.as_chunks().0[index]);
-                (
-                    PathArgument::at(a, b),
-                    field(0),
-                    field(1),
-                    Some(ResolveFlags::from_bits_retain(field(2))),
-                )
+                let how: OpenHow = tracee.read(c)?;
+                let resolve = ResolveFlags::from_bits_retain(how.resolve);
+                (PathArgument::at(a, b), how.flags, how.mode, Some(resolve))
             }
             _ => return Ok(None),
         };
@@ -206,7 +209,9 @@ impl Gate {
                 self.check_writable(&entry.real)
                     .and_then(|()| self.check_unguarded(&entry.real))?;
                 self.record_open(&request, Act::Open(&entry.real), || {
-                    stat.map(|stat| self.unlink_from_outside(&entry.real, &stat)).transpose()?;
+                    if let Some(stat) = &stat {
+                        self.unlink_from_outside(&entry.real, stat)?;
+                    }
                     match open(&request, OFlags::empty()) {
                         Err(Errno::AGAIN) => request.reopen(
                             tracee,
@@ -280,8 +285,8 @@ impl Gate {
         if request.flags.contains(OFlags::RDWR) {
             self.recording().note_read_write_open();
         }
-        let only_appends = request.flags & ((CHANGING - OFlags::CREATE) | OFlags::APPEND)
-            == OFlags::WRONLY | OFlags::APPEND;
+        let only_appends = request.flags.contains(OFlags::WRONLY | OFlags::APPEND)
+            && !request.flags.intersects(OFlags::RDWR | OFlags::TRUNC);
         match act {
             Act::Open(real) if only_appends => self.record(Act::Append(real), open),
             _ => self.record(act, open),
@@ -323,10 +328,9 @@ fn restricted(
         }
         Ok(found) => Ok((None, rustix::fs::readlink(through(&found), Vec::new())?.into_bytes())),
         Err(Errno::NOENT) => {
-            let name_start =
-                memchr::memrchr(b'/', without_slashes(path)).map_or(0, |slash| slash + 1);
-            let folder = if name_start == 0 { b"." } else { &path[..name_start] };
-            Ok((Some(find(folder, OFlags::DIRECTORY)?), path[name_start..].to_vec()))
+            let (folder, name) = split(path);
+            let folder = if folder.is_empty() { b"." } else { folder };
+            Ok((Some(find(folder, OFlags::DIRECTORY)?), name.to_vec()))
         }
         Err(error) => Err(error),
     }

@@ -1,7 +1,7 @@
 //! Noticing that another program has written a file which the command holds open. The kernel does
 //! not say who has closed a file, so the closes are counted against the command's own opens.
 
-use super::lookup::through;
+use crate::platform::through;
 use rustix::fd::OwnedFd;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use std::collections::{HashMap, HashSet};
@@ -80,9 +80,10 @@ impl OtherWriters {
         let mut events = inotify::Reader::new(inotify, &mut buffer);
         while let Ok(event) = events.next() {
             if event.events().contains(ReadFlags::CLOSE_WRITE) {
-                let watched =
-                    self.files.values_mut().filter(|counts| counts.watch == Some(event.wd()));
-                watched.take(1).for_each(|counts| counts.closes += 1);
+                let mut files = self.files.values_mut();
+                if let Some(counts) = files.find(|counts| counts.watch == Some(event.wd())) {
+                    counts.closes += 1;
+                }
             }
         }
     }

@@ -1,13 +1,18 @@
 //! Signalling other processes, and changing their limits or their scheduling. The target is a number
 //! in a register, so the kernel can be left to do the call.
 
-use super::super::tracee::{Answer, Tracee};
-use super::super::tree;
 use super::Gate;
+use crate::platform::linux::tracee::{Answer, Tracee};
+use crate::platform::linux::tree;
 use crate::policy::wire::Refusal;
 use rustix::io::{Errno, Result};
 
+/// The kinds of target that setpriority(2) has, beside a user.
+const PROCESS: i32 = 0;
+const GROUP: i32 = 1;
+/// ioprio_set(2) has the same kinds, counted from here.
 const IOPRIO_WHO_PROCESS: i32 = 1;
+const EVERYONE: i32 = -1;
 
 /// The last id that was given out in this PID namespace.
 pub fn latest_process() -> u32 {
@@ -18,11 +23,10 @@ pub fn latest_process() -> u32 {
 impl Gate {
     pub(super) fn reach_process(&self, tracee: &Tracee) -> Result<Answer> {
         let [first, second, third, ..] = tracee.arguments.map(|argument| argument as i32);
-        // `kind` counts from a process through a group to a user.
-        let by_kind = |kind, id: i32| match kind {
-            0 if id >= 0 => id,
-            1 if id != 1 => id.saturating_abs().saturating_neg(),
-            _ => -1,
+        let by_kind = |kind: i32, id: i32| match kind {
+            PROCESS if id >= 0 => id,
+            GROUP if id != 1 => -id.saturating_abs(),
+            _ => EVERYONE,
         };
         // As kill(2) has it: 0 is the caller or its group, -1 is everyone, below that a group.
         let target = match tracee.call {
@@ -33,7 +37,7 @@ impl Gate {
         };
         let is_inside = match target {
             0 => true,
-            -1 => false,
+            EVERYONE => false,
             ..0 => tree::holds_group(target.unsigned_abs()),
             _ => tree::is_descendant(target as u32),
         };

@@ -1,11 +1,11 @@
 //! The gate's part in the history: it records each change that it makes, and finds out when the
 //! command has closed a file that it was writing.
 
-use super::super::lease::{Lease, Leased};
 use super::Gate;
 use super::other_writers::OtherWriters;
 use crate::guard::Guard;
 use crate::journal::{Act, Carried, Recorder, Store, Writers};
+use crate::platform::linux::lease::{Lease, Leased};
 use crate::policy::step::{Assignment, News};
 use crate::policy::wire::FirstStep;
 use rustix::io::Result;
@@ -73,7 +73,10 @@ impl Recording {
         let Some(assignment) = assignment.map(Arc::new) else { return };
         match &mut self.recorder {
             Some(recorder) => recorder.assign(self.guard.clone(), assignment),
-            none => *none = Some(Recorder::new(self.store.clone(), self.guard.clone(), assignment)),
+            None => {
+                self.recorder =
+                    Some(Recorder::new(self.store.clone(), self.guard.clone(), assignment));
+            }
         }
     }
 
@@ -89,7 +92,9 @@ impl Recording {
         let has_unseen_writes =
             !self.carried.is_empty() || self.may_map && recorder.has_open_files();
         self.news.push(News::Ended { has_changed: self.has_told_start });
-        self.news.extend(has_unseen_writes.then_some(News::Begun));
+        if has_unseen_writes {
+            self.news.push(News::Begun);
+        }
         (self.has_told_start, self.told_losses) = (has_unseen_writes, 0);
     }
 
@@ -172,7 +177,8 @@ impl Recording {
 
     fn tell_start(&mut self) {
         let has_begun = self.recorder.as_ref().is_some_and(Recorder::has_begun);
-        if has_begun && !std::mem::replace(&mut self.has_told_start, true) {
+        if has_begun && !self.has_told_start {
+            self.has_told_start = true;
             self.news.push(News::Begun);
         }
     }

@@ -3,9 +3,9 @@
 //!
 //! A command cannot tell: its threads have their own cores back before one may ask for them.
 
-use super::super::tracee::{Answer, Tracee};
-use super::super::tree;
 use super::processes::latest_process;
+use crate::platform::linux::tracee::{Answer, Tracee};
+use crate::platform::linux::tree;
 use rustix::io::Result;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
@@ -106,7 +106,11 @@ impl SameCore {
                 Some(..MOST_NEW_IDS) => (checked + 1..=latest).collect(),
                 _ => tree::descendants().into_iter().map(|(process, _)| process).collect(),
             };
-            if new.into_iter().filter(|thread| free(*thread)).count() == 0 {
+            let mut has_freed = false;
+            for thread in new {
+                has_freed |= free(thread);
+            }
+            if !has_freed {
                 return;
             }
             checked = latest;

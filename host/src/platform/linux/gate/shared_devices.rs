@@ -1,17 +1,17 @@
 //! Terminals and `/dev/shm` where there are no namespaces to make them private. A command may use
 //! those that it has made, and never the user's own.
 
-use super::super::tracee::Answer;
-use super::lookup::{Entry, through};
+use super::lookup::Entry;
 use super::{Gate, open};
 use crate::paths::is_within;
+use crate::platform::linux::namespaces::SHARED_MEMORY;
+use crate::platform::linux::tracee::Answer;
+use crate::platform::through;
 use crate::policy::wire::Refusal;
 use rustix::fd::OwnedFd;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat};
 use rustix::io::{Errno, Result};
 use std::path::Path;
-
-pub const SHARED_MEMORY: &str = "/dev/shm";
 
 #[derive(Default)]
 pub struct Made {
@@ -101,6 +101,7 @@ impl Gate {
 
     /// Whether a path is in the machine's own `/dev/shm`, and no grant covers it.
     pub(super) fn is_shared_memory(&self, real: &Path) -> bool {
+        // The first test is much quicker than the second, and this runs for every change.
         is_within(real, SHARED_MEMORY.as_ref())
             && real.parent() == Some(Path::new(SHARED_MEMORY))
             && !self.view.is_private(real)
@@ -114,13 +115,8 @@ impl Gate {
         stat: &Stat,
     ) -> Result<Answer> {
         // The thread must open these itself, since `/dev/tty` depends on who opens it.
-        if self
-            .view
-            .devices()
-            .iter()
-            .chain(&self.policy.devices)
-            .any(|device| is_within(real, device))
-        {
+        let mut own_devices = self.view.devices().iter().chain(&self.policy.devices);
+        if own_devices.any(|device| is_within(real, device)) {
             return Ok(Answer::Proceed);
         }
         let request = request.without(OFlags::NOFOLLOW);

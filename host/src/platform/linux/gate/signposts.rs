@@ -1,9 +1,9 @@
 //! Listing a folder above the grants. The command gets a stand-in that holds only the way to them.
 
-use super::super::tracee::Tracee;
 use super::Gate;
 use super::lookup::PathArgument;
 use crate::paths::{self, is_within, lexical_path};
+use crate::platform::linux::tracee::Tracee;
 use crate::policy::TMP;
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;

@@ -3,22 +3,27 @@
 //! writes a file without a name, which gets its name once it is closed and has been vetted. So nothing
 //! unvetted is ever there, even for a moment.
 
-#![allow(unsafe_code)]
+use crate::platform::{Lease, Leased, through};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
-use super::super::tracee::{Answer, Tracee, checked};
-use super::lookup::{Entry, through};
+use super::lookup::Entry;
 use super::rules::{read_entry, read_file};
 use super::{Gate, open};
 use crate::guard::{Guarded, trusted};
 use crate::journal::Act;
+use crate::platform::linux::tracee::{Answer, Tracee};
 use crate::policy::wire::Refusal;
-use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, inotify};
-use rustix::io::{Errno, Result};
+use rustix::io::{Result};
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
 
 const MOST_STAGED: usize = 64;
+const LEASE_TRIES: usize = 50;
+const LEASE_PAUSE: Duration = Duration::from_micros(200);
 
 #[derive(Default)]
 pub struct Staged {
@@ -29,7 +34,7 @@ pub struct Staged {
 
 struct StagedFile {
     /// Open for reading.
-    file: OwnedFd,
+    file: File,
     entry: Entry,
     kind: Guarded,
 }
@@ -51,7 +56,7 @@ impl Staged {
         let writable = rustix::fs::openat(&entry.folder, ".", flags, request.mode)?;
         let file = rustix::fs::open(through(&writable), OFlags::CLOEXEC, Mode::empty())?;
         let watch = inotify::add_watch(inotify, through(&file), inotify::WatchFlags::CLOSE_WRITE)?;
-        self.by_watch.insert(watch, StagedFile { file, entry, kind });
+        self.by_watch.insert(watch, StagedFile { file: file.into(), entry, kind });
         Ok(writable)
     }
 
@@ -148,18 +153,14 @@ impl Gate {
 }
 
 /// Whether nobody has given the file a name, or still has it open for writing.
-fn is_final(file: &OwnedFd) -> bool {
-    // SAFETY: this command takes a number.
-    let lease =
-        |kind: i32| checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) });
-    // The kernel gives a read lease only while there is no writer. The last one's close is announced
-    // just before it ends, so this tries a few times.
-    let has_no_writer = (0..50).any(|_| match lease(libc::F_RDLCK) {
-        Err(Errno::AGAIN) => {
-            std::thread::sleep(std::time::Duration::from_micros(200));
-            false
+fn is_final(file: &File) -> bool {
+    // The last writer's close is announced just before it ends, so this tries a few times.
+    for _ in 0..LEASE_TRIES {
+        match Lease::take(file) {
+            Leased::Held(_) => return file.metadata().is_ok_and(|found| found.nlink() == 0),
+            Leased::HasWriter => std::thread::sleep(LEASE_PAUSE),
+            Leased::Unsupported => break,
         }
-        taken => taken.and_then(|_| lease(libc::F_UNLCK)).is_ok(),
-    });
-    has_no_writer && rustix::fs::fstat(file).is_ok_and(|stat| stat.st_nlink == 0)
+    }
+    false
 }

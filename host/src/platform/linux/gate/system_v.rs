@@ -3,7 +3,7 @@
 
 #![allow(unsafe_code)]
 
-use super::super::tracee::{Answer, Tracee, checked};
+use crate::platform::linux::tracee::{Answer, Tracee, checked};
 use rustix::io::{Errno, Result};
 use std::collections::HashSet;
 

@@ -1,7 +1,7 @@
 //! Creating files with the umask of the thread that asked. Reading that costs as much as the rest of
 //! a call, so it is read only once some thread of the command has called `umask`.
 
-use super::super::tracee::{Answer, Tracee};
+use crate::platform::linux::tracee::{Answer, Tracee};
 use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
 use std::collections::HashMap;
@@ -60,7 +60,8 @@ impl Umasks {
     }
 
     fn set(&mut self, umask: Mode) {
-        if std::mem::replace(&mut self.current, umask) != umask {
+        if self.current != umask {
+            self.current = umask;
             rustix::process::umask(umask);
         }
     }

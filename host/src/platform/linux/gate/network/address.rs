@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::super::super::tracee::{Tracee, checked};
+use crate::platform::linux::tracee::{Tracee, checked};
 use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
@@ -71,7 +71,7 @@ impl Address {
 
     /// That of the Unix socket which a handle stands for.
     pub fn through(handle: OwnedFd) -> Self {
-        let path = super::super::lookup::through(&handle);
+        let path = crate::platform::through(&handle);
         let bytes = [&(libc::AF_UNIX as u16).to_ne_bytes(), path.as_bytes()].concat();
         Self { bytes, _handle: Some(Arc::new(handle)) }
     }

@@ -1,10 +1,10 @@
 //! `connect`.
 
-use super::super::super::tracee::{Answer, Tracee};
 use super::address::Address;
 use super::sockets::{Kind, is_stream};
 use super::waiting::{self, Operation};
 use super::{Gate, Network, Pending};
+use crate::platform::linux::tracee::{Answer, Tracee};
 use crate::policy::connection::Intent;
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result, ioctl_fionbio};

@@ -1,12 +1,12 @@
 //! Sockets that go to the server instead of where the command aimed them. musl and c-ares drop a DNS
 //! answer that is not from the address that they asked, so the helper receives it for them.
 
-use super::super::super::tracee::{Answer, Tracee};
 use super::Network;
 use super::address::Address;
 use super::message::{Buffer, Header, scatter};
 use super::sockets::{inode_of, is_stream};
 use super::waiting::{self, Operation};
+use crate::platform::linux::tracee::{Answer, Tracee};
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};
 use rustix::net::sockopt::{self, Timeout};
@@ -96,11 +96,10 @@ impl Receiving {
         let delivered;
         if tracee.call == libc::SYS_recvfrom {
             delivered = scatter(tracee, &[Buffer { start: pointer, length }], data)?;
-            let room = tracee.bytes(address_length, 4)?.try_into().map_err(|_| Errno::FAULT)?;
-            let written = write_source(address, u32::from_ne_bytes(room))?;
+            let written = write_source(address, tracee.read(address_length)?)?;
             tracee.write(address_length, &written.to_ne_bytes())?;
         } else {
-            let mut header = Header::read(tracee, pointer)?;
+            let mut header: Header = tracee.read(pointer)?;
             delivered = scatter(tracee, &header.buffers(tracee)?, data)?;
             if header.address != 0 {
                 header.address_length = write_source(header.address, header.address_length)?;

@@ -1,6 +1,6 @@
 //! The arguments of `sendmsg` and `recvmsg`, in a command's memory.
 
-use super::super::super::tracee::Tracee;
+use crate::platform::linux::tracee::Tracee;
 use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use zerocopy::{FromBytes as _, IntoBytes as _};
@@ -50,10 +50,6 @@ pub struct Control {
 }
 
 impl Header {
-    pub fn read(tracee: &Tracee, pointer: u64) -> Result<Self> {
-        Self::read_from_bytes(&tracee.bytes(pointer, size_of::<Self>())?).map_err(|_| Errno::FAULT)
-    }
-
     pub fn buffers(&self, tracee: &Tracee) -> Result<Vec<Buffer>> {
         if self.buffer_count > libc::UIO_MAXIOV as u64 {
             return Err(Errno::MSGSIZE);

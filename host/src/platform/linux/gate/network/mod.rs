@@ -11,10 +11,10 @@ mod sockets;
 mod unix;
 mod waiting;
 
-pub use sockets::can_take_sockets;
+pub use sockets::{SOCKET_TYPE_MASK, can_take_sockets};
 
-use super::super::tracee::{Answer, Tracee};
 use super::Gate;
+use crate::platform::linux::tracee::{Answer, Tracee};
 use crate::policy::connection::{Intent, Question, Verdict};
 use crate::policy::wire::Refusal;
 use address::Address;
@@ -69,8 +69,13 @@ impl Network {
             Verdict::Allow => Address::of(destination),
             Verdict::Divert(relay) => self.diverted.divert(&socket, destination, relay)?,
             Verdict::Refuse => return Err(Errno::ACCESS),
-            // Nobody tells the sender of a datagram that it was lost.
-            Verdict::NobodyListens => return sending.ok_or(Errno::CONNREFUSED)?.discard(),
+            Verdict::NobodyListens => {
+                return match sending {
+                    // Nobody tells the sender of a datagram that it was lost.
+                    Some(sending) => sending.discard(),
+                    None => Err(Errno::CONNREFUSED),
+                };
+            }
         };
         match sending {
             Some(sending) => sending.send(socket, address),

@@ -2,12 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use super::super::super::tracee::{Answer, Tracee, checked};
 use super::address::Address;
 use super::message::{Buffer, Control, Header, gather};
 use super::sockets::{Kind, is_stream, is_tcp_or_unix};
 use super::waiting::{self, Operation};
 use super::{Gate, Pending};
+use crate::platform::linux::tracee::{Answer, Tracee, checked};
 use crate::policy::connection::Intent;
 use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
@@ -91,7 +91,7 @@ impl Sending {
             _ => 1,
         };
         for index in 0..headers {
-            let header = Header::read(tracee, pointer.wrapping_add(index * BATCH_ENTRY_BYTES))?;
+            let header: Header = tracee.read(pointer.wrapping_add(index * BATCH_ENTRY_BYTES))?;
             let named = Address::read(tracee, header.address, header.address_length)?;
             if index > 0 && (is_stream || named.bytes != address.bytes) {
                 break;

@@ -1,8 +1,8 @@
 //! Getting a copy of a command's socket. Docker does not let the helper take one, so there the helper
 //! makes each socket itself, and keeps a copy for as long as it may need it.
 
-use super::super::super::tracee::{Answer, Tracee};
-use super::super::super::tree;
+use crate::platform::linux::tracee::{Answer, Tracee};
+use crate::platform::linux::tree;
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType, sockopt};
@@ -14,6 +14,9 @@ use std::sync::LazyLock;
 
 /// A search for the copies that are no longer needed follows this many new ones.
 const MADE_BETWEEN_SWEEPS: usize = 64;
+
+/// The bits of `socket`'s second argument that are not flags.
+pub const SOCKET_TYPE_MASK: u32 = 0xF;
 
 pub fn can_take_sockets() -> bool {
     static FOUND: LazyLock<bool> = LazyLock::new(|| {
@@ -83,10 +86,10 @@ impl Sockets {
 
     pub fn make(&mut self, tracee: &Tracee) -> Result<Answer> {
         let [family, kind, protocol, ..] = tracee.arguments.map(|argument| argument as u32);
-        let flags = SocketFlags::from_bits_retain(kind & !0xF);
+        let flags = SocketFlags::from_bits_retain(kind & !SOCKET_TYPE_MASK);
         let socket = rustix::net::socket_with(
             AddressFamily::from_raw(family as u16),
-            SocketType::from_raw(kind & 0xF),
+            SocketType::from_raw(kind & SOCKET_TYPE_MASK),
             flags | SocketFlags::CLOEXEC,
             NonZeroU32::new(protocol).map(Protocol::from_raw),
         )?;

@@ -1,10 +1,11 @@
 //! Unix sockets: which ones a command may reach, and where it may bind one.
 
-use super::super::super::tracee::{Answer, Tracee};
-use super::super::lookup::{Destination, through};
 use super::Gate;
 use super::address::Address;
 use crate::paths::is_within;
+use crate::platform::linux::gate::lookup::Destination;
+use crate::platform::linux::tracee::{Answer, Tracee};
+use crate::platform::through;
 use crate::policy::wire::Refusal;
 use rustix::fd::OwnedFd;
 use rustix::io::{Errno, Result};

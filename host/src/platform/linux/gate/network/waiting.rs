@@ -1,6 +1,6 @@
 //! Doing a call that may block. The helper must stay free to end the command, so a thread waits.
 
-use super::super::super::tracee::{Answer, Tracee};
+use crate::platform::linux::tracee::{Answer, Tracee};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;
