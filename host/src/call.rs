@@ -137,6 +137,13 @@ impl Client {
     }
 }
 
+/// A text in a notice, or in another notification of a plugin or a hosted server, is cut to this.
+pub const MOST_NOTICE_BYTES: usize = 8000;
+
+pub fn notice_text(text: &str) -> String {
+    crate::text::start_of(text, MOST_NOTICE_BYTES).to_owned()
+}
+
 #[derive(Clone, PartialEq)]
 pub enum Notice {
     Progress { done: f64, total: Option<f64>, message: Option<String> },

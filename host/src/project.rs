@@ -50,6 +50,11 @@ impl Project {
         Self { root: root.to_owned(), start: start.to_owned(), main, name: None, main_name: None }
     }
 
+    /// The folders that the user opens in a client or an editor.
+    pub fn opened_folders(&self) -> [&Path; 2] {
+        [&self.root, &self.start]
+    }
+
     pub fn is_linked_worktree(&self) -> bool {
         self.root != self.main
     }

@@ -1,11 +1,12 @@
 //! Suggesting the name that was probably meant. A wrong guess misleads, so doubt means silence.
 
+const MOST_NAME_BYTES: usize = 100;
 /// Shorter names that differ in two letters are mostly different words.
 const LONG_NAME_LETTERS: usize = 8;
 
 /// " Did you mean x?", or nothing.
 pub fn suggestion<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let given = words(&given[..given.floor_char_boundary(100)]);
+    let given = words(&given[..given.floor_char_boundary(MOST_NAME_BYTES)]);
     let candidates: Vec<_> = candidates.into_iter().map(|name| (name, words(name))).collect();
     let meant = misspelt(&given, &candidates).or_else(|| reworded(&given, &candidates));
     meant.map(|name| format!(" Did you mean {name}?")).unwrap_or_default()

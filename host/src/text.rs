@@ -31,3 +31,8 @@ pub fn shell_quoted(word: &str) -> String {
 pub fn percent_decoded(text: &str) -> String {
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
+
+/// At most the first `bytes` of a text, cut between characters.
+pub fn start_of(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}

@@ -3,7 +3,7 @@
 #![expect(deprecated, reason = "logging is deprecated, but clients of every era use it")]
 
 use super::Context;
-use crate::call::Notice;
+use crate::call::{Notice, notice_text};
 use crate::denial::Remedy;
 use crate::family::{Change, Changed};
 use crate::grants::Access;
@@ -19,8 +19,6 @@ wasmtime::component::bindgen!({
     interfaces: "import combined-mcp:plugin/client@1.0.0; import combined-mcp:plugin/limits@1.0.0; import combined-mcp:plugin/hints@1.0.0;",
     imports: { default: async },
 });
-
-const MOST_NOTICE_BYTES: usize = 8000;
 
 pub struct ClientCapability {
     context: Arc<Context>,
@@ -65,11 +63,8 @@ impl client::Host for ClientCapability {
 
     async fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
         if done.is_finite() && total.is_none_or(f64::is_finite) {
-            self.context
-                .call
-                .client
-                .tell(Notice::Progress { done, total, message: message.map(bounded) })
-                .await;
+            let message = message.as_deref().map(notice_text);
+            self.context.call.client.tell(Notice::Progress { done, total, message }).await;
         }
     }
 
@@ -84,12 +79,9 @@ impl client::Host for ClientCapability {
             Level::Alert => LoggingLevel::Alert,
             Level::Emergency => LoggingLevel::Emergency,
         };
-        let logger = self.plugin_name();
-        self.context
-            .call
-            .client
-            .tell(Notice::Log { level, logger, data: bounded(message).into() })
-            .await;
+        let log =
+            Notice::Log { level, logger: self.plugin_name(), data: notice_text(&message).into() };
+        self.context.call.client.tell(log).await;
     }
 
     async fn list_changed(&mut self, listing: Listing) {
@@ -105,12 +97,8 @@ impl client::Host for ClientCapability {
     }
 
     async fn resource_updated(&mut self, uri: String) {
-        self.announce(Changed::Resource(bounded(uri)));
+        self.announce(Changed::Resource(notice_text(&uri)));
     }
-}
-
-fn bounded(text: String) -> String {
-    text[..text.floor_char_boundary(MOST_NOTICE_BYTES)].to_owned()
 }
 
 impl limits::Host for ClientCapability {

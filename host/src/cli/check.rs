@@ -10,13 +10,13 @@ use crate::grants::{CommandSettings, Grants, Setting};
 use crate::network::secret_value;
 use crate::platform::{SYSTEM_FOLDERS, enforcement, namespaces_advice, sandbox_level, support};
 use crate::registry::Catalog;
+use crate::repository::plumbing::Git;
 use crate::sandbox::find_program;
 use crate::text::printable;
 use anyhow::Result;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::Command;
 
 pub async fn run(config: &Config, dispatcher: &Dispatcher) -> Result<bool> {
     let (at, catalog) = (&config.locations, dispatcher.registry.complete().await);
@@ -170,10 +170,8 @@ fn tracked_denied_files(catalog: &Catalog) -> Option<String> {
     let root = &catalog.project.as_ref()?.root;
     let all = || catalog.families.iter().map(|family| family.grants());
     let denying = all().find(|grants| !grants.deny.is_empty())?;
-    let mut git = Command::new(find_program("git", denying).ok()?);
-    // A repository's config could name a monitor for git to run.
-    git.args(["-c", "core.fsmonitor=false", "ls-files", "-z"]).current_dir(root);
-    let listed = git.output().ok()?.stdout;
+    let program = find_program("git", denying).ok()?;
+    let listed = Git { program: &program, top: root }.run(&["ls-files", "-z"], b"")?;
     let tracked = listed.split(|byte| *byte == 0).map(OsStr::from_bytes);
     let is_denied = |name: &&OsStr| all().any(|grants| grants.deny.matches(&root.join(name)));
     let names: Vec<_> = tracked.filter(is_denied).take(5).map(OsStr::to_string_lossy).collect();

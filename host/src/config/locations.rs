@@ -1,7 +1,7 @@
 //! Where the server's own files are. None is ever looked for in the working directory.
 
 use super::flags::Flags;
-use crate::environment::variable;
+use crate::environment::{variable, xdg_folder};
 use crate::paths::expand;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -24,21 +24,18 @@ impl Locations {
         let home = std::env::home_dir().filter(|home| home.is_absolute());
         let home = home.context("HOME must be set to an absolute path")?;
         let current = std::env::current_dir().context("the working directory is gone")?;
-        let base = |name, default| {
-            let given = variable(name).map(PathBuf::from).filter(|given| given.is_absolute());
-            given.unwrap_or_else(|| home.join(default)).join("combined-mcp")
-        };
+        let base = |name, default| xdg_folder(name, &home.join(default)).join("combined-mcp");
         let config_folder = base("XDG_CONFIG_HOME", ".config");
-        let place = |given: Option<PathBuf>, default| match given {
+        let named_or = |given: Option<PathBuf>, default| match given {
             Some(given) => expand(&given, &home, &current),
             None => config_folder.join(default),
         };
         let config = flags.config.clone().or_else(|| variable("MCP_CONFIG").map(PathBuf::from));
         Ok(Self {
             config_was_named: config.is_some(),
-            config: place(config, "config.toml"),
-            plugins: place(flags.plugins.clone(), "plugins"),
-            tokens: place(variable("MCP_TOKENS_FILE").map(PathBuf::from), "tokens.json"),
+            config: named_or(config, "config.toml"),
+            plugins: named_or(flags.plugins.clone(), "plugins"),
+            tokens: named_or(variable("MCP_TOKENS_FILE").map(PathBuf::from), "tokens.json"),
             state: base("XDG_STATE_HOME", ".local/state"),
             cache: base("XDG_CACHE_HOME", ".cache"),
             config_folder,

@@ -223,6 +223,14 @@ impl Config {
         self.file.servers.keys().chain(in_sections)
     }
 
+    /// The section that holds a hosted server's command, if it is one project's own server.
+    pub fn section_of_server(&self, name: &str) -> Option<String> {
+        match self.family(name).sourced(|table| &table.hosted.command) {
+            Some((_, Source::Project(section))) => Some(section),
+            _ => None,
+        }
+    }
+
     /// The patterns that bind every family.
     pub fn deny(&self) -> Vec<(&DenyGlob, Source)> {
         let mut all: Vec<_> = self.file.deny.iter().map(|glob| (glob, Source::TopLevel)).collect();

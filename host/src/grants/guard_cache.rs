@@ -3,7 +3,7 @@
 use super::Grants;
 use crate::guard::{Guard, Survey};
 use parking_lot::Mutex;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,14 +23,13 @@ impl PartialEq for GuardCache {
 impl Grants {
     pub fn survey(&self) -> Arc<Survey> {
         let mut cached = self.guard.0.lock();
-        let survey = match cached.take() {
-            Some((checked, survey)) if checked.elapsed() < FRESH_FOR => {
-                return cached.insert((checked, survey)).1.clone();
-            }
-            Some((_, survey)) if survey.is_current() => survey,
+        let survey = match &*cached {
+            Some((checked, survey)) if checked.elapsed() < FRESH_FOR => return survey.clone(),
+            Some((_, survey)) if survey.is_current() => survey.clone(),
             _ => self.fresh_survey(),
         };
-        cached.insert((Instant::now(), survey)).1.clone()
+        *cached = Some((Instant::now(), survey.clone()));
+        survey
     }
 
     /// The one by which the last change was checked.
@@ -40,8 +39,8 @@ impl Grants {
     }
 
     pub fn guard_for_commands(&self, survey: &Survey) -> Guard {
-        let opened = self.project.iter().flat_map(|project| [&project.root, &project.start]);
-        let opened: Vec<_> = opened.map(PathBuf::as_path).collect();
+        let opened: Vec<_> =
+            self.project.iter().flat_map(|project| project.opened_folders()).collect();
         survey.for_commands(&opened, self.scratch.as_deref().as_slice())
     }
 

@@ -116,6 +116,11 @@ impl Grants {
         around.max_by_key(|folder| folder.path.as_os_str().len())
     }
 
+    /// Whether a grant covers the path, and nothing hides it.
+    pub fn may_read(&self, real: &Path) -> bool {
+        self.folder_of(real).is_some() && !self.own.hides(real) && !self.deny.matches(real)
+    }
+
     pub fn writable(&self) -> impl Iterator<Item = &Path> {
         self.folders.iter().filter(|folder| folder.writable).map(|folder| folder.path.as_path())
     }

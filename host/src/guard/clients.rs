@@ -72,13 +72,15 @@ pub fn matches(real: &Path) -> impl Iterator<Item = Match<'_>> {
     // This runs for every change, and few paths have any name of the list in them.
     let bytes = real.as_os_str().as_encoded_bytes();
     let has_dot_name = bytes.windows(2).any(|pair| pair == b"/.");
-    let candidates = real.ancestors().take(if has_dot_name { usize::MAX } else { 1 });
+    let candidates =
+        [real].into_iter().chain(real.ancestors().skip(1).take_while(move |_| has_dot_name));
     candidates.filter(move |guarded| !is_prose(real, guarded)).filter_map(move |guarded| {
         let is_workspace_file = guarded.extension().is_some_and(|end| end == "code-workspace");
         let listed = GUARDED.iter().find_map(|listed| match listed.strip_suffix('/') {
             // The folder itself is harmless while it is empty.
             Some(_) if guarded == real => None,
-            folder => strip_ending(guarded, folder.unwrap_or(listed)),
+            Some(folder) => strip_ending(guarded, folder),
+            None => strip_ending(guarded, listed),
         });
         let workspace = listed.or(guarded.parent().filter(|_| is_workspace_file))?;
         Some(Match { workspace, guarded })

@@ -3,6 +3,9 @@
 use crate::repository::config;
 use std::collections::HashSet;
 
+/// A larger config is not vetted.
+pub const MOST_BYTES: u64 = 16 << 20;
+
 /// `*` stands for a subsection, or for any name at the end. `rebase` is not here whole, since its
 /// `instructionFormat` can add `exec` lines to the user's next rebase.
 const HARMLESS: &str = "\

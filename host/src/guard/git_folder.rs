@@ -9,17 +9,24 @@ use std::path::{Path, PathBuf};
 
 pub const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
 
+/// Whether a path inside a git folder, and relative to it, is a config or a hook.
+pub fn is_config_or_hook(inside: &Path) -> bool {
+    let is_hook = inside.starts_with("hooks") && inside.extension().is_none();
+    is_hook || CONFIG_FILES.iter().any(|name| inside == Path::new(name))
+}
+
 fn has(folder: &Path, name: &str) -> bool {
     folder.join(name).symlink_metadata().is_ok()
 }
 
-fn has_git_layout(folder: &Path) -> bool {
-    has(folder, "objects") && has(folder, "refs") || has(folder, "commondir")
+/// `has` says whether a folder has an entry of some name.
+pub fn is_git_layout(has: impl Fn(&str) -> bool) -> bool {
+    has("objects") && has("refs") || has("commondir")
 }
 
 /// One named `.git` counts while it is still empty, since the user's `git init` would complete it.
 fn is_git_folder(folder: &Path) -> bool {
-    is_named(folder, ".git") || has_git_layout(folder)
+    is_named(folder, ".git") || is_git_layout(|name| has(folder, name))
 }
 
 pub(super) fn is_hooks_folder(real: &Path) -> bool {

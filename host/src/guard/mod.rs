@@ -10,6 +10,7 @@ pub mod trusted;
 
 pub use clients::is_client_file;
 pub use git_folder::{CONFIG_FILES, completes_git_folder, may_complete_git_folder, planted_hook};
+pub use git_folder::{is_config_or_hook, is_git_layout};
 pub use survey::Survey;
 pub use tracking::can_be_tracked_by;
 

@@ -3,9 +3,9 @@
 use super::git_config::Entry;
 use super::tracking::can_be_tracked;
 use super::{CONFIG_FILES, Guard, Guarded, clients};
-use crate::environment::variable;
+use crate::environment::{variable, xdg_folder};
 use crate::paths::{self, Stamp, is_within};
-use crate::repository::{config, outside_git_folder, repository_top};
+use crate::repository::{config, git_folder_of, repository_top};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -98,7 +98,7 @@ impl Survey {
     }
 
     fn add_git_settings(&mut self, project_top: Option<&Path>, home: &Path) {
-        let base = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+        let base = xdg_folder("XDG_CONFIG_HOME", &home.join(".config"));
         let mut files = vec![base.join("git/config"), home.join(".gitconfig")];
         files.extend(variable("GIT_CONFIG_GLOBAL").map(PathBuf::from));
         let global = self.add_configs(files, home);
@@ -111,7 +111,7 @@ impl Survey {
         let mut tops = self.repositories.clone();
         tops.extend(project_top.map(Path::to_owned).filter(|top| !self.repositories.contains(top)));
         for top in &tops {
-            let git_folder = outside_git_folder(top).unwrap_or_else(|| top.join(".git"));
+            let git_folder = git_folder_of(top);
             let files = CONFIG_FILES.map(|name| git_folder.join(name));
             let own = self.add_configs(files.into(), home);
             let settings = [&global[..], &own].concat();

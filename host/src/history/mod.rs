@@ -14,7 +14,7 @@ pub use tools::{HistoryTools, MANIFEST};
 pub use undo::{Choice, Request};
 
 use crate::config::Config;
-use crate::environment::variable;
+use crate::environment::xdg_folder;
 use crate::journal::{Depth, Store};
 use crate::paths;
 use crate::policy::step::{Assignment, Bounds, Label};
@@ -51,8 +51,7 @@ pub struct Filter {
 impl History {
     pub fn new(config: &Config, store: Arc<Store>) -> Self {
         let (at, project) = (&config.locations, config.project.as_deref());
-        let settings =
-            variable("XDG_CONFIG_HOME").map_or_else(|| at.home.join(".config"), PathBuf::from);
+        let settings = xdg_folder("XDG_CONFIG_HOME", &at.home.join(".config"));
         let real = |path: PathBuf| paths::resolve(&path, true).map_or(path, |found| found.real);
         Self {
             store,

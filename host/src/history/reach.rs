@@ -33,14 +33,9 @@ pub fn roots(grants: &Grants) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Member {
-    fn may_read(&self, real: &Path) -> bool {
-        let grants = &self.grants;
-        grants.folder_of(real).is_some() && !grants.own.hides(real) && !grants.deny.matches(real)
-    }
-
     fn may_write(&self, real: &Path) -> bool {
         self.may_write
-            && self.may_read(real)
+            && self.grants.may_read(real)
             && self.grants.folder_of(real).is_some_and(|folder| folder.writable)
     }
 
@@ -90,13 +85,16 @@ impl Reach {
 
     pub fn may_read_contents(&self, real: &Path) -> bool {
         let mut general = self.families.iter().filter(|member| is_general(&member.grants));
-        self.is_user() || general.any(|member| member.may_read(real))
+        self.is_user() || general.any(|member| member.grants.may_read(real))
     }
 
     /// `made_by` are the families whose step it is.
     pub fn may_see(&self, real: &Path, made_by: &[String]) -> bool {
         self.may_read_contents(real)
-            || self.families.iter().any(|member| member.made(made_by) && member.may_read(real))
+            || self
+                .families
+                .iter()
+                .any(|member| member.made(made_by) && member.grants.may_read(real))
     }
 
     fn writers(&self, real: &Path, made_by: &[String]) -> impl Iterator<Item = &Member> {
@@ -120,8 +118,12 @@ impl Reach {
             members.extend(self.families.first());
         }
         let classify = if is_link { Guard::classify_link } else { Guard::classify };
-        let kinds = members.iter().map(|member| classify(member.guard(), real));
-        kinds.collect::<Option<Vec<_>>>()?.pop()
+        let mut why = None;
+        for member in members {
+            // One family that could is enough.
+            why = Some(classify(member.guard(), real)?);
+        }
+        why
     }
 
     /// The grants of the shell, or of whatever comes closest.

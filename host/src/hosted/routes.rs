@@ -2,7 +2,7 @@
 
 #![expect(deprecated, reason = "logging is deprecated, but servers of every era use it")]
 
-use crate::call::Notice;
+use crate::call::{MOST_NOTICE_BYTES, Notice, notice_text};
 use crate::family::{Change, Changed};
 use crate::rate_limit::TokenBucket;
 use parking_lot::Mutex;
@@ -17,7 +17,6 @@ use tokio::sync::{broadcast, mpsc, oneshot, watch};
 /// More are dropped, so that one server cannot crowd out the other tools' replies.
 const NOTICES_PER_SECOND: usize = 1000;
 const ANNOUNCEMENTS_PER_SECOND: usize = 100;
-const MOST_NOTICE_BYTES: usize = 8000;
 
 pub enum Event {
     Notice(Notice),
@@ -136,7 +135,7 @@ impl Routes {
                 });
             }
             "notifications/resources/updated" => {
-                let uri = bounded(params["uri"].as_str().unwrap_or_default());
+                let uri = notice_text(params["uri"].as_str().unwrap_or_default());
                 self.announce(Changed::Resource(uri));
             }
             "notifications/resources/list_changed" => {
@@ -157,7 +156,8 @@ impl Routes {
         else {
             return;
         };
-        let (total, message) = (params["total"].as_f64(), params["message"].as_str().map(bounded));
+        let (total, message) =
+            (params["total"].as_f64(), params["message"].as_str().map(notice_text));
         let State { calls, notices, .. } = &mut *self.state.lock();
         if let Some(listener) = calls.get(&number).filter(|_| notices.take()) {
             let progress = Event::Notice(Notice::Progress { done, total, message });
@@ -187,14 +187,10 @@ impl Routes {
     }
 }
 
-fn bounded(text: &str) -> String {
-    text[..text.floor_char_boundary(MOST_NOTICE_BYTES)].to_owned()
-}
-
 fn bounded_value(data: Value) -> Value {
     if let Some(text) = data.as_str() {
-        return bounded(text).into();
+        return notice_text(text).into();
     }
     let json = data.to_string();
-    if json.len() > MOST_NOTICE_BYTES { bounded(&json).into() } else { data }
+    if json.len() > MOST_NOTICE_BYTES { notice_text(&json).into() } else { data }
 }

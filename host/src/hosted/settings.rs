@@ -2,7 +2,7 @@
 
 use super::install::Package;
 use super::program::program_files;
-use crate::config::{Config, Locations, Source};
+use crate::config::{Config, Locations};
 use crate::grants::{Granter, Grants};
 use crate::rules::{HostRule, PROJECT};
 use anyhow::{Context, Result};
@@ -46,10 +46,7 @@ impl ServerFiles {
     /// Two configs, or two projects' sections, may give one name to different servers.
     pub fn of(config: &Config, name: &str) -> Self {
         let at = &config.locations;
-        let section = match config.family(name).sourced(|table| &table.hosted.command) {
-            Some((_, Source::Project(section))) => section,
-            _ => String::new(),
-        };
+        let section = config.section_of_server(name).unwrap_or_default();
         let id = format!("{name}-{}", digest(&[at.config.to_string_lossy().into_owned(), section]));
         Self {
             approved: Self::pins(at).join(format!("{id}.approved.json")),

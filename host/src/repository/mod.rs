@@ -31,6 +31,16 @@ pub fn outside_git_folder(top: &Path) -> Option<PathBuf> {
     worktree_common_folder(top).or_else(|| submodule_git_folder(top))
 }
 
+/// The folder with the objects, the config and the hooks of the repository at `top`.
+pub fn git_folder_of(top: &Path) -> PathBuf {
+    outside_git_folder(top).unwrap_or_else(|| top.join(".git"))
+}
+
+/// As git does, this also looks under the name with `.git` added.
+pub fn find_local_remote(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().or_else(|_| path.with_added_extension("git").canonicalize()).ok()
+}
+
 fn worktree_common_folder(top: &Path) -> Option<PathBuf> {
     let private = named_git_folder(top)?;
     let points_to = private.join(read(&private.join("gitdir"))?.trim()).canonicalize().ok()?;

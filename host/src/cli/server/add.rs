@@ -3,7 +3,7 @@
 use super::{names, server};
 use crate::cli::say;
 use crate::config::edit::{self, server_table_path};
-use crate::config::{Config, Source, check_server_name};
+use crate::config::{Config, check_server_name};
 use crate::hosted::{
     Hosting, Pin, Server, ServerFiles, Settings, is_script, unreachable_arguments,
 };
@@ -132,10 +132,7 @@ pub fn settle_clash(config: &Config, name: &str, pin: &Pin) -> Result<String> {
         return Ok(String::new());
     };
     let prefix = format!("{name}_");
-    let section = match config.family(name).sourced(|table| &table.hosted.command) {
-        Some((_, Source::Project(section))) => Some(section),
-        _ => None,
-    };
+    let section = config.section_of_server(name);
     edit::edit(&config.locations.config, |document| {
         let table = edit::table_at(document, &server_table_path(section.as_deref(), name))?;
         edit::set_value(table, "prefix", prefix.as_str().into());

@@ -8,7 +8,7 @@ mod tokens;
 
 use super::say;
 use crate::config::edit::{self, server_table_path};
-use crate::config::{Config, Flags, Source};
+use crate::config::{Config, Flags};
 use crate::grants::Granter;
 use crate::hosted::{Hosting, Server, ServerFiles, Settings};
 use crate::registry::plugin_files;
@@ -132,9 +132,9 @@ fn state(config: &Config, server: &Server) -> String {
 fn remove(config: &Config, name: &str) -> Result<()> {
     check_known(config, name)?;
     // A project's own server goes alone. Any other takes along the grants that projects gave it.
-    let sections = match config.family(name).sourced(|table| &table.hosted.command) {
-        Some((_, Source::Project(section))) => vec![Some(section)],
-        _ => {
+    let sections = match config.section_of_server(name) {
+        Some(section) => vec![Some(section)],
+        None => {
             let only_grants = config.file.projects.iter().filter(|(_, section)| {
                 section.servers.get(name).is_some_and(|table| table.hosted.command.is_none())
             });

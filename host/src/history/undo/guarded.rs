@@ -4,13 +4,12 @@
 use super::plan::{Action, Plan};
 use super::stage;
 use crate::guard::{CONFIG_FILES, git_config, may_complete_git_folder, planted_hook};
+use crate::guard::{is_config_or_hook, is_git_layout};
 use crate::history::{History, Reach};
 use crate::journal::Kind;
 use anyhow::{Result, bail};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-
-const MOST_CONFIG_BYTES: u64 = 16 << 20;
 
 pub fn check(history: &History, plan: &Plan, reach: &Reach, made_by: &[String]) -> Result<()> {
     let refuse = |real: &Path, why: &str| {
@@ -26,7 +25,9 @@ pub fn check(history: &History, plan: &Plan, reach: &Reach, made_by: &[String]) 
         // Nobody has looked inside a cache, so it could bring in whatever a link could.
         let is_opaque = matches!(wanted.kind, Kind::Link(_) | Kind::Cache(_));
         let is_guarded = reach.guarded(action.path(), is_opaque, made_by).is_some()
-            || completed.iter().any(|folder| is_read_by_git(action.path(), folder));
+            || completed
+                .iter()
+                .any(|folder| action.path().strip_prefix(folder).is_ok_and(is_config_or_hook));
         if !is_guarded {
             continue;
         }
@@ -62,34 +63,27 @@ pub fn check(history: &History, plan: &Plan, reach: &Reach, made_by: &[String]) 
 /// The folders that git does not take for its own now, but may after the undo.
 fn completed_git_folders<'a>(history: &History, plan: &'a Plan) -> Vec<&'a Path> {
     let disk = &history.store.disk;
-    let has_layout = |has: &dyn Fn(&str) -> bool| has("commondir") || has("objects") && has("refs");
-    let arriving =
-        plan.actions.iter().filter(|action| action.wanted.is_some() && action.present.is_none());
-    let arriving = arriving.map(Action::path);
-    let mut folders: Vec<_> = arriving
-        .filter_map(|path| {
-            if path.ends_with(".git") {
-                return Some(path);
-            }
-            let folder = path
-                .parent()
-                .filter(|folder| may_complete_git_folder(path) && !folder.ends_with(".git"))?;
-            let will_have = |name: &str| {
-                plan.action_at(&folder.join(name))
-                    .map_or_else(|| disk.has(folder, name), |action| action.wanted.is_some())
+    let mut folders = Vec::new();
+    let arrives = |action: &&Action| action.wanted.is_some() && action.present.is_none();
+    for path in plan.actions.iter().filter(arrives).map(Action::path) {
+        if path.ends_with(".git") {
+            folders.push(path);
+        } else if let Some(folder) = path.parent()
+            && may_complete_git_folder(path)
+            && !folder.ends_with(".git")
+        {
+            let has = |name: &str| disk.has(folder, name);
+            let will_have = |name: &str| match plan.action_at(&folder.join(name)) {
+                Some(action) => action.wanted.is_some(),
+                None => has(name),
             };
-            (has_layout(&will_have) && !has_layout(&|name| disk.has(folder, name)))
-                .then_some(folder)
-        })
-        .collect();
+            if is_git_layout(will_have) && !is_git_layout(has) {
+                folders.push(folder);
+            }
+        }
+    }
     folders.dedup();
     folders
-}
-
-fn is_read_by_git(real: &Path, git: &Path) -> bool {
-    let Ok(inside) = real.strip_prefix(git) else { return false };
-    let is_config = CONFIG_FILES.iter().any(|name| inside == Path::new(name));
-    is_config || inside.starts_with("hooks") && inside.extension().is_none()
 }
 
 fn first_unplanned_hook(plan: &Plan, folder: &Path) -> Option<PathBuf> {
@@ -107,14 +101,6 @@ fn is_harmless_config(history: &History, action: &Action) -> bool {
     let mut text = Vec::new();
     is_config
         && stage::open_source(&history.store, &action.source)
-            .is_ok_and(|file| file.take(MOST_CONFIG_BYTES).read_to_end(&mut text).is_ok())
+            .is_ok_and(|file| file.take(git_config::MOST_BYTES).read_to_end(&mut text).is_ok())
         && git_config::vet(&[], &text, |_| false).is_ok()
-}
-
-impl Plan {
-    fn action_at(&self, path: &Path) -> Option<&Action> {
-        let index =
-            self.actions.binary_search_by(|action| action.path.as_os_str().cmp(path.as_os_str()));
-        Some(&self.actions[index.ok()?])
-    }
 }

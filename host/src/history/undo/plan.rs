@@ -49,6 +49,14 @@ pub struct Plan {
     pub notes: Vec<String>,
 }
 
+impl Plan {
+    pub fn action_at(&self, path: &Path) -> Option<&Action> {
+        let index =
+            self.actions.binary_search_by(|action| action.path.as_os_str().cmp(path.as_os_str()));
+        Some(&self.actions[index.ok()?])
+    }
+}
+
 impl Action {
     pub fn path(&self) -> &Path {
         self.path.as_ref()

@@ -4,7 +4,7 @@
 
 use crate::network::origin::Origin;
 use crate::network::user_program::{self, Started};
-use crate::repository::{outside_git_folder, repository_top};
+use crate::repository::{git_folder_of, repository_top};
 use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use std::collections::{HashSet, VecDeque};
@@ -35,8 +35,7 @@ struct Reader {
 
 fn objects_of(directory: &Path) -> [PathBuf; 2] {
     let top = repository_top(directory).unwrap_or(directory);
-    let git_folder = outside_git_folder(top).unwrap_or_else(|| top.join(".git"));
-    [git_folder.join("objects"), directory.join("objects")]
+    [git_folder_of(top).join("objects"), directory.join("objects")]
 }
 
 impl<'a> Ancestry<'a> {

@@ -8,6 +8,7 @@ use crate::grants::{Grants, NamedRemote};
 use crate::network::origin::{Origin, Stream};
 use crate::network::user_program;
 use crate::paths;
+use crate::repository::find_local_remote;
 use crate::rules::{Remote, SshRemote};
 use crate::text::shell_quoted;
 use anyhow::{Context, Result};
@@ -138,11 +139,9 @@ fn named_ssh(grants: &Grants, asked: SshRemote) -> Result<Option<&NamedRemote>, 
     Ok(named)
 }
 
-/// As git does, this also looks under the name with `.git` added.
 fn named_local<'a>(grants: &'a Grants, asked: &Path) -> Option<&'a NamedRemote> {
     let asked = paths::expand(asked, &grants.home, Path::new("/"));
-    let real = |path: &Path| path.canonicalize().ok();
-    let found = real(&asked).or_else(|| real(&asked.with_added_extension("git")))?;
+    let found = find_local_remote(&asked)?;
     let mut spellings =
         [Some(&*found), found.parent().filter(|_| found.ends_with(".git"))].into_iter().flatten();
     spellings.find_map(|path| grants.named_remote(&Remote::Local(path.to_owned())))

@@ -3,6 +3,7 @@
 use crate::denial::{Denial, Reason};
 use crate::grants::Grants;
 use crate::paths;
+use crate::repository::{find_local_remote, repository_top};
 use crate::rules::Remote;
 use std::path::Path;
 
@@ -32,13 +33,14 @@ pub fn for_refused_host(denials: &mut [Denial], output: &str, grants: &Grants) {
 pub fn for_local_path(output: &str, directory: &Path, grants: &Grants) -> Option<Denial> {
     let messages =
         ["' does not appear to be a git repository", "error: failed to push some refs to '"];
-    let top = crate::repository::repository_top(directory).unwrap_or(directory);
+    let top = repository_top(directory).unwrap_or(directory);
     let path = paths::expand(quoted_in(output, &messages)?.as_ref(), &grants.home, top);
-    let real =
-        path.canonicalize().or_else(|_| path.with_added_extension("git").canonicalize()).ok()?;
+    let real = find_local_remote(&path)?;
     let is_repository = real.join(".git").exists() || real.join("objects").is_dir();
     let is_writable = grants.folder_of(&real).is_some_and(|folder| folder.writable);
     let remote = Remote::Local(real);
-    (is_repository && !is_writable && grants.named_remote(&remote).is_none())
-        .then(|| grants.refuse_remote(&remote))
+    if !is_repository || is_writable || grants.named_remote(&remote).is_some() {
+        return None;
+    }
+    Some(grants.refuse_remote(&remote))
 }

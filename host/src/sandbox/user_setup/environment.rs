@@ -1,7 +1,7 @@
 //! The variables that commands start with: a short list of the server's, and a few of our own.
 
 use super::filter::Filter;
-use super::known_settings::VARIABLES;
+use super::known_settings::setting_of_variable;
 use super::private_home::PrivateHome;
 use super::secrets::proxy_without_login;
 use super::toolchains::ROOTS;
@@ -75,11 +75,9 @@ fn tool_settings() -> (BTreeMap<String, String>, Vec<PathBuf>) {
     let home = PathBuf::from(variable("HOME").unwrap_or_default());
     let (mut kept, mut paths) = (BTreeMap::new(), Vec::new());
     for (name, value) in server_variables() {
-        let capitals = name.to_ascii_uppercase();
-        let tool = VARIABLES.iter().find(|(start, ..)| capitals.starts_with(start));
-        let Some((_, prefix, keys)) = tool else { continue };
+        let Some((keys, key)) = setting_of_variable(&name) else { continue };
         let mut filter = Filter::new(keys, &home, Path::new(""));
-        if let Some(value) = filter.setting(&name[prefix.len()..], &value) {
+        if let Some(value) = filter.setting(key, &value) {
             kept.insert(name, value);
             paths.append(&mut filter.paths);
         }

@@ -121,7 +121,7 @@ pub const GIT: Keys = Keys {
 };
 
 /// How the names of each tool's variables start, and how much of that start is not part of the key.
-pub const VARIABLES: &[(&str, &str, &Keys)] = &[
+const VARIABLES: &[(&str, &str, &Keys)] = &[
     ("NPM_CONFIG_", "NPM_CONFIG_", &NODE),
     ("PNPM_CONFIG_", "PNPM_CONFIG_", &NODE),
     ("BUN_CONFIG_", "BUN_CONFIG_", &NODE),
@@ -138,6 +138,13 @@ pub const VARIABLES: &[(&str, &str, &Keys)] = &[
     ("ASDF_", "ASDF_", &VERSIONS),
     ("MISE_", "MISE_", &VERSIONS),
 ];
+
+/// The keys of the tool that a variable is for, and the key that it sets.
+pub fn setting_of_variable(name: &str) -> Option<(&'static Keys, &str)> {
+    let capitals = name.to_ascii_uppercase();
+    let (_, prefix, keys) = VARIABLES.iter().find(|(start, ..)| capitals.starts_with(start))?;
+    Some((*keys, &name[prefix.len()..]))
+}
 
 #[derive(Clone, Copy)]
 pub struct SettingsFile {

@@ -53,8 +53,8 @@ fn share_uvs_pythons(draft: &mut Draft, home: &PrivateHome) {
 fn share_poetrys_environments(draft: &mut Draft, home: &PrivateHome) {
     let grants = draft.grants;
     let Some(folder) = draft.trusted(&locate(draft, POETRY_ENVIRONMENTS)) else { return };
-    let opened = grants.project.iter().flat_map(|project| [&project.root, &project.start]);
-    let opened: Vec<_> = opened.cloned().collect();
+    let opened = grants.project.iter().flat_map(|project| project.opened_folders());
+    let opened: Vec<_> = opened.map(Path::to_owned).collect();
     for name in names_in(draft, &folder) {
         let environment = folder.join(&name);
         // The digest in a name is short, so a folder that a command could have named is no proof.

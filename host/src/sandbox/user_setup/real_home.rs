@@ -72,11 +72,7 @@ pub fn read(draft: &mut Draft, path: &Path) -> Option<UserFile> {
 pub fn read_granted(draft: &mut Draft, path: &Path) -> Option<UserFile> {
     draft.watch_contents(path);
     let real = path.canonicalize().ok()?;
-    let grants = draft.grants;
-    let is_granted = grants.folder_of(&real).is_some()
-        && !grants.deny.matches(&real)
-        && !grants.own.hides(&real);
-    if !is_granted {
+    if !draft.grants.may_read(&real) {
         return None;
     }
     Some(UserFile { text: read_text(&real)?, is_trusted: false })

@@ -19,8 +19,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-const MOST_CONFIG_BYTES: u64 = 16 << 20;
-
 impl Gate {
     /// Whether a file's contents or metadata may change, guards aside.
     pub(super) fn check_writable(&self, real: &Path) -> Result<()> {
@@ -167,7 +165,7 @@ impl Gate {
 }
 
 pub fn read_config(entry: &Entry) -> Option<Vec<u8>> {
-    read_entry(entry, MOST_CONFIG_BYTES)
+    read_entry(entry, git_config::MOST_BYTES)
 }
 
 pub fn read_entry(entry: &Entry, most: u64) -> Option<Vec<u8>> {

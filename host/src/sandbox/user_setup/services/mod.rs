@@ -7,10 +7,10 @@ mod maven;
 use super::environment::{PROXIES, server_variables};
 use super::filter::{Filter, Keys, matches};
 use super::known_settings::{GLOBAL_NPMRC, IN_HOME, IN_HOME_AND_ABOVE, IN_SYSTEM, WITH_LOGINS};
-use super::known_settings::{SettingsFile, VARIABLES};
+use super::known_settings::{SettingsFile, setting_of_variable};
 use super::{real_home, settings};
 use crate::environment::variable;
-use crate::network::{Clients, Login, Proxy, Services, netrc_login, netrc_path};
+use crate::network::{Clients, Login, Proxy, Services, endpoint, netrc_login, netrc_path};
 use crate::paths::expand;
 use crate::repository;
 use crate::rules::HostRule;
@@ -63,12 +63,12 @@ fn urls_in(value: &str) -> impl Iterator<Item = Url> {
 /// npm, Yarn and Bun read `${NAME}` from the environment, and Maven `${env.NAME}`.
 fn with_variables(value: &str) -> String {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\$\{(?:env\.)?(\w+)[^}]*\}|^\$(\w+)$").expect("it is a regex")
+        Regex::new(r"\$\{(?:env\.)?(?<braced>\w+)[^}]*\}|^\$(?<bare>\w+)$").expect("it is a regex")
     });
-    let value_of = |found: &Captures| {
-        let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-        variable(name)
-            .unwrap_or_else(|| if found.get(1).is_some() { "" } else { &found[0] }.to_owned())
+    let value_of = |found: &Captures| match found.name("braced") {
+        Some(name) => variable(name.as_str()).unwrap_or_default(),
+        // It may as well be a password that starts with `$`.
+        None => variable(&found["bare"]).unwrap_or_else(|| found[0].to_owned()),
     };
     REFERENCE.replace_all(value, value_of).into_owned()
 }
@@ -93,17 +93,15 @@ fn settings_files(draft: &Draft) -> Vec<(PathBuf, SettingsFile)> {
 fn read_settings(draft: &mut Draft, variables: &[(String, String)]) -> Vec<Settings> {
     let mut tools: Vec<(&Keys, Settings)> = Vec::new();
     let mut add = |keys: &'static Keys, key: String, value: &str| {
-        let known = tools.iter().position(|(other, _)| other.plain == keys.plain);
-        let index = known.unwrap_or(tools.len());
-        tools.extend(known.is_none().then(|| (keys, Settings::default())));
-        tools[index].1.0.push((key, with_variables(value)));
+        let setting = (key, with_variables(value));
+        match tools.iter_mut().find(|(other, _)| other.plain == keys.plain) {
+            Some((_, settings)) => settings.0.push(setting),
+            None => tools.push((keys, Settings(vec![setting]))),
+        }
     };
     for (name, value) in variables {
-        let capitals = name.to_ascii_uppercase();
-        if let Some((_, prefix, keys)) =
-            VARIABLES.iter().find(|(start, ..)| capitals.starts_with(start))
-        {
-            add(keys, name[prefix.len()..].to_owned(), value);
+        if let Some((keys, key)) = setting_of_variable(name) {
+            add(keys, key.to_owned(), value);
         }
     }
     for (path, file) in settings_files(draft) {
@@ -196,8 +194,11 @@ impl Found {
     }
 
     pub fn services(&self) -> Services {
-        let host =
-            |url: &Url| Some(HostRule::named(url.host()?.to_owned(), url.port_or_known_default()?));
+        let mirrors = self
+            .mirrors
+            .iter()
+            .filter_map(endpoint)
+            .map(|(host, port)| HostRule::named(host, port));
         let mut proxies = self.proxies.clone();
         // Where two settings name one proxy, the first in this list is used.
         proxies.sort_by_key(|proxy| proxy.login().is_none());
@@ -206,12 +207,7 @@ impl Found {
         certificate_files.dedup();
         Services {
             proxies,
-            mirrors: self
-                .mirrors
-                .iter()
-                .filter_map(host)
-                .chain(self.logins.iter().map(Login::host))
-                .collect(),
+            mirrors: mirrors.chain(self.logins.iter().map(Login::host)).collect(),
             logins: self.logins.clone(),
             clients: Clients::trusting(certificate_files),
         }
