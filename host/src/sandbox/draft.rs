@@ -58,7 +58,11 @@ impl<'a> Draft<'a> {
         };
         let real = create().with_context(|| format!("cannot make {}", path.display()))?;
         self.watch_identity(&real);
-        if writable { &mut self.policy.write } else { &mut self.policy.read }.push(real.clone());
+        if writable {
+            self.policy.write.push(real.clone());
+        } else {
+            self.policy.read.push(real.clone());
+        }
         Ok(real)
     }
 
@@ -125,7 +129,10 @@ impl<'a> Draft<'a> {
                 pending.extend(
                     entries(&path).filter(|(_, found)| !found.is_symlink()).map(|(entry, _)| entry),
                 );
-                self.policy.list.extend((!is_within(&self.grants.home, &path)).then_some(path));
+                // The names in the user's home, and on the way to it, are not for commands to see.
+                if !is_within(&self.grants.home, &path) {
+                    self.policy.list.push(path);
+                }
             } else {
                 self.policy.read.push(path);
             }

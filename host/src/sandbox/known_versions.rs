@@ -51,23 +51,28 @@ fn by_repository(workspaces: &[PathBuf]) -> Vec<(&Path, BTreeSet<&Path>)> {
     repositories
 }
 
+/// The latest commits and, where those are not all, the tips of the refs.
+fn commits_to_search(git: &Git, most: usize) -> Option<Vec<String>> {
+    // Only the latest stash has a ref. Popping an older one would otherwise lose its version.
+    let stashes = git.run(&["rev-list", "--walk-reflogs", "refs/stash", "--"], b"")?;
+    let list = |option: &str| -> Option<Vec<String>> {
+        let listed = git.run(&["rev-list", "--all", "--stdin", option], &stashes)?;
+        Some(str::from_utf8(&listed).ok()?.lines().take(most).map(str::to_owned).collect())
+    };
+    let mut commits = list(&format!("--max-count={most}"))?;
+    if commits.len() == most {
+        commits.extend(list("--no-walk")?);
+    }
+    Some(commits)
+}
+
 fn record(
     git: &Git,
     workspaces: &BTreeSet<&Path>,
     most_commits: usize,
     folder: &Path,
 ) -> Option<()> {
-    // Only the latest stash has a ref. Popping an older one would otherwise lose its version.
-    let stashes = git.run(&["rev-list", "--walk-reflogs", "refs/stash", "--"], b"")?;
-    let limit = format!("--max-count={most_commits}");
-    let latest = git.run(&["rev-list", "--all", "--stdin", &limit], &stashes)?;
-    let mut commits: Vec<_> = str::from_utf8(&latest).ok()?.lines().collect();
-    let tips = if commits.len() < most_commits {
-        Vec::new()
-    } else {
-        git.run(&["rev-list", "--all", "--stdin", "--no-walk"], &stashes)?
-    };
-    commits.extend(str::from_utf8(&tips).ok()?.lines().take(most_commits));
+    let commits = commits_to_search(git, most_commits)?;
 
     let pathspecs: Vec<_> = workspaces.iter().flat_map(|one| trusted::pathspecs(one)).collect();
     let compare = |arguments: &[&str], input: &[u8]| {
@@ -81,7 +86,7 @@ fn record(
     let changed = compare(&["--stdin", "--no-commit-id"], pairs.as_bytes())?;
     let empty_tree =
         String::from_utf8(git.run(&["hash-object", "-t", "tree", "--stdin"], b"")?).ok()?;
-    let listed = [compare(&[empty_tree.trim(), commits.first()?], b"")?, changed].concat();
+    let listed = [compare(&[empty_tree.trim(), commits.first()?.as_str()], b"")?, changed].concat();
 
     // Each change is `:MODE MODE OLD NEW STATUS`, then the path.
     let fields: Vec<_> = listed.split(|byte| *byte == 0).collect();

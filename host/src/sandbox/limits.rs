@@ -9,10 +9,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-type Amount = fn(&Usage) -> u64;
 type EndCommand = Arc<dyn Fn(Reason) + Send + Sync>;
 
-static RUNNING: Mutex<BTreeMap<u64, (Usage, EndCommand)>> = Mutex::new(BTreeMap::new());
+/// By the id of each share.
+type Running = BTreeMap<u64, (Usage, EndCommand)>;
+
+static RUNNING: Mutex<Running> = Mutex::new(BTreeMap::new());
 
 /// One command's part of the sum, until this is dropped.
 pub struct Share {
@@ -31,21 +33,25 @@ impl Share {
         let mut running = RUNNING.lock();
         running.insert(self.id, (usage, self.end.clone()));
         let CommandSettings { memory, tasks, .. } = self.limits;
-        let limits: [(Amount, _, _); 2] = [
-            (|usage| usage.memory, memory, Reason::OverMemory(memory)),
-            (|usage| usage.tasks, tasks, Reason::OverTasks(tasks)),
-        ];
-        for (amount, limit, reason) in limits {
-            let total: u64 = running.values().map(|(usage, _)| amount(usage)).sum();
-            let largest =
-                running.iter().max_by_key(|(_, (usage, _))| amount(usage)).map(|(id, _)| *id);
-            // It counts no longer, so that no second command is ended for the same excess.
-            if total > limit
-                && let Some((_, end)) = largest.and_then(|id| running.remove(&id))
-            {
-                end(reason);
-            }
-        }
+        end_largest_over(&mut running, |usage| usage.memory, memory, Reason::OverMemory);
+        end_largest_over(&mut running, |usage| usage.tasks, tasks, Reason::OverTasks);
+    }
+}
+
+fn end_largest_over(
+    running: &mut Running,
+    amount: fn(&Usage) -> u64,
+    limit: u64,
+    reason: fn(u64) -> Reason,
+) {
+    let total: u64 = running.values().map(|(usage, _)| amount(usage)).sum();
+    if total <= limit {
+        return;
+    }
+    let largest = running.iter().max_by_key(|(_, (usage, _))| amount(usage)).map(|(id, _)| *id);
+    // It counts no longer, so that no second command is ended for the same excess.
+    if let Some((_, end)) = largest.and_then(|id| running.remove(&id)) {
+        end(reason(limit));
     }
 }
 

@@ -1,8 +1,9 @@
 //! Clearing out what has lain unused in the projects' scratch folders.
 
+use crate::policy::TMP;
 use cap_std::fs::{Dir, MetadataExt};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Deeper folders are left alone, so that the stack cannot run out.
@@ -30,8 +31,7 @@ fn sweep(folder: &Dir, oldest: i64, depth: usize) -> io::Result<()> {
         if found.is_dir() && depth < MOST_DEPTH {
             let _ = entry.open_dir().and_then(|inner| sweep(&inner, oldest, depth + 1));
             // At the top, a folder of the real /tmp may be mounted on it for a running command.
-            let may_be_mounted =
-                depth == 0 && std::path::Path::new("/tmp").join(entry.file_name()).exists();
+            let may_be_mounted = depth == 0 && Path::new(TMP).join(entry.file_name()).exists();
             if is_old && !may_be_mounted {
                 let _ = entry.remove_dir();
             }

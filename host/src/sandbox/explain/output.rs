@@ -1,5 +1,8 @@
 //! The words by which a command's output speaks of a failure.
 
+use crate::text::start_of;
+
+const MOST_LINE_BYTES: usize = 2000;
 /// Only the end of the output is read, and a path may stand a few lines before its error.
 const LINES: usize = 200;
 pub const LINES_BEFORE: usize = 4;
@@ -33,5 +36,5 @@ pub fn says(line: &str, words: &[&str]) -> bool {
 
 /// The last first.
 pub fn last_lines(output: &str) -> Vec<&str> {
-    output.lines().rev().take(LINES).map(|line| &line[..line.floor_char_boundary(2000)]).collect()
+    output.lines().rev().take(LINES).map(|line| start_of(line, MOST_LINE_BYTES)).collect()
 }

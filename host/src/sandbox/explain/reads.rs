@@ -34,10 +34,10 @@ impl Witness {
 
     fn unreadable(&self, path: PathBuf, is_denied: bool, emptied: &[PathBuf]) -> Option<Denial> {
         let (policy, grants) = (&self.policy, &self.grants);
-        let found = path
-            .metadata()
-            .ok()
-            .filter(|_| !path.starts_with("/proc") && !path.starts_with("/dev"))?;
+        if path.starts_with("/proc") || path.starts_with("/dev") {
+            return None;
+        }
+        let found = path.metadata().ok()?;
         if policy.may_read(&path) {
             let is_masked = policy.masks.iter().any(|mask| is_within(&path, mask));
             return self.hidden(&path).filter(|_| is_masked);
@@ -64,9 +64,12 @@ impl Witness {
         } else {
             grants.allow_path(&path, Access::Read)
         };
-        let reason =
-            if self.is_in_private_tmp(&path) { Reason::RealTmp } else { Reason::CommandCannotRead };
-        Some(Denial::new(reason(path), remedy))
+        let reason = if self.is_in_private_tmp(&path) {
+            Reason::RealTmp(path)
+        } else {
+            Reason::CommandCannotRead(path)
+        };
+        Some(Denial::new(reason, remedy))
     }
 
     pub(super) fn unlisted_parent(&self) -> Option<Denial> {
@@ -77,12 +80,11 @@ impl Witness {
     }
 
     pub(super) fn other_users_folder(&self) -> Option<Denial> {
+        if !rustix::process::geteuid().is_root() {
+            return None;
+        }
         let is_foreign = |folder: &&Path| folder.metadata().is_ok_and(|found| found.uid() != 0);
-        let folder = self
-            .grants
-            .writable()
-            .find(is_foreign)
-            .filter(|_| rustix::process::geteuid().is_root())?;
+        let folder = self.grants.writable().find(is_foreign)?;
         Some(Reason::OtherUsersFolder(folder.to_owned()).into())
     }
 
@@ -90,14 +92,18 @@ impl Witness {
     pub(super) fn paths_in(&self, line: &str) -> Vec<PathBuf> {
         // Split at quotes and colons first, so that a path with spaces in it stays whole.
         let pieces = line.rsplit(['\'', '"', '`', '‘', '’', ':', ',', '(', ')']).map(str::trim);
-        let written = pieces.filter(|piece| !piece.is_empty()).map(|piece| {
-            let start = [" /", " ../"].iter().filter_map(|start| piece.find(start)).min();
-            start
-                .filter(|_| !piece.starts_with(['/', '.']))
-                .map_or(piece, |space| &piece[space + 1..])
-        });
+        let written = pieces.filter(|piece| !piece.is_empty()).map(without_leading_words);
         written
             .filter_map(|path| Some(paths::resolve(&self.directory.join(path), true).ok()?.real))
             .collect()
     }
+}
+
+/// `/a b` for `cannot open /a b`.
+fn without_leading_words(piece: &str) -> &str {
+    if piece.starts_with(['/', '.']) {
+        return piece;
+    }
+    let space = [" /", " ../"].iter().filter_map(|start| piece.find(start)).min();
+    space.map_or(piece, |space| &piece[space + 1..])
 }

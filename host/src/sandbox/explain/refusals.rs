@@ -65,11 +65,14 @@ impl Witness {
         }
         let is_top = nearest.parent() == Some(Path::new("/"));
         let is_system = is_top && self.policy.may_read(nearest) || nearest == Path::new("/dev");
-        let remedy = match (
-            grants.allow_path(&path, Access::Write),
-            grants.allow_path(nearest, Access::Write).filter(|_| !is_system || nearest == path),
-        ) {
-            (Some(Remedy::Allow(_)), Some(around @ Remedy::Allow(_))) => Some(around),
+        let exact = grants.allow_path(&path, Access::Write);
+        let around = if is_system && nearest != path {
+            None
+        } else {
+            grants.allow_path(nearest, Access::Write)
+        };
+        let remedy = match (exact, around) {
+            (Some(Remedy::Allow(_)), Some(Remedy::Allow(around))) => Some(Remedy::Allow(around)),
             (Some(Remedy::Allow(exact)), _) => Some(Remedy::CreateThenAllow(exact)),
             (other, _) => other,
         };

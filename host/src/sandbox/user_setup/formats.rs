@@ -83,7 +83,8 @@ fn ini(text: &str, filter: &mut Filter) -> String {
         {
             entry.extend(["\n", line.trim()]);
         } else {
-            entry_indent = Some(indent).filter(|_| !line.trim().starts_with('['));
+            let is_section = line.trim().starts_with('[');
+            entry_indent = if is_section { None } else { Some(indent) };
             entries.push(line.trim().to_owned());
         }
     }
@@ -135,11 +136,12 @@ fn tree(key: &str, value: Value, filter: &mut Filter) -> Option<Value> {
         Value::String(text) => filter.setting(key, &text).map(Value::String),
         // A list of flags means something else without one of them.
         Value::Array(items) => {
+            // The filter must see every item, even after one that it leaves out.
             let kept: Vec<_> = items.into_iter().map(|item| tree(key, item, filter)).collect();
-            kept.into_iter()
-                .collect::<Option<_>>()
-                .filter(|_| !filter.omits_lists)
-                .map(Value::Array)
+            if filter.omits_lists {
+                return None;
+            }
+            kept.into_iter().collect::<Option<_>>().map(Value::Array)
         }
         Value::Object(entries) => {
             let mut kept = serde_json::Map::new();

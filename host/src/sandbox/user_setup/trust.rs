@@ -36,9 +36,10 @@ pub fn add_authority(draft: &mut Draft, found: &Found, services: &Services) -> R
     }
 
     // Node adds these to its own, and reads them at every start, so they are kept few.
-    let extra = match draft.environment.contains_key("NODE_EXTRA_CA_CERTS") {
-        true => bundle,
-        false => save(&folder, "pem", pem(&[authority_certificate()]).as_bytes())?,
+    let extra = if draft.environment.contains_key("NODE_EXTRA_CA_CERTS") {
+        bundle
+    } else {
+        save(&folder, "pem", pem(&[authority_certificate()]).as_bytes())?
     };
     draft.set("NODE_EXTRA_CA_CERTS", &extra);
 

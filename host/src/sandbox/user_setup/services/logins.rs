@@ -1,8 +1,8 @@
 //! The logins that package managers keep beside a registry's URL.
 
-use super::super::filter::matches;
 use super::{Found, Settings, urls_in};
 use crate::network::Login;
+use crate::sandbox::user_setup::filter::matches;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::Url;
 
@@ -10,8 +10,8 @@ const YARNS_REGISTRY: &str = "https://registry.yarnpkg.com";
 
 /// What comes before a key's last part, such as `registries.own.` of `registries.own.token`.
 fn before<'a>(key: &'a str, last: &str) -> Option<&'a str> {
-    let starts = key.char_indices().map(|(index, _)| index);
-    starts.into_iter().find(|start| matches(last, &key[*start..])).map(|start| &key[..start])
+    let mut starts = key.char_indices().map(|(index, _)| index);
+    starts.find(|start| matches(last, &key[*start..])).map(|start| &key[..start])
 }
 
 fn name_in(start: &str, section: &str) -> Option<String> {
@@ -23,10 +23,10 @@ impl Found {
     pub(super) fn add_logins(&mut self, settings: &Settings) {
         for (key, value) in settings.0.iter().filter(|(_, value)| !value.is_empty()) {
             let login = self
-                .npms(settings, key, value)
-                .or_else(|| self.yarns(settings, key, value))
-                .or_else(|| self.token(settings, key, value))
-                .or_else(|| password(settings, key, value));
+                .npm_login(settings, key, value)
+                .or_else(|| self.yarn_login(settings, key, value))
+                .or_else(|| self.token_login(settings, key, value))
+                .or_else(|| password_login(settings, key, value));
             self.logins.extend(login);
         }
     }
@@ -40,7 +40,7 @@ impl Found {
     }
 
     /// `//host/path/:_authToken` and its kin.
-    fn npms(&self, settings: &Settings, key: &str, value: &str) -> Option<Login> {
+    fn npm_login(&self, settings: &Settings, key: &str, value: &str) -> Option<Login> {
         let (registry, field) = match key.rsplit_once(':') {
             Some((registry, field)) if key.starts_with("//") => (registry, field),
             _ => (settings.get("registry")?, key),
@@ -57,7 +57,7 @@ impl Found {
         }
     }
 
-    fn yarns(&self, settings: &Settings, key: &str, value: &str) -> Option<Login> {
+    fn yarn_login(&self, settings: &Settings, key: &str, value: &str) -> Option<Login> {
         let with_token = before(key, "npmAuthToken");
         let start = with_token.or(before(key, "npmAuthIdent"))?;
         let registry = name_in(start, "npmRegistries").unwrap_or_else(|| {
@@ -73,7 +73,7 @@ impl Found {
     }
 
     /// Bun's or Cargo's.
-    fn token(&mut self, settings: &Settings, key: &str, value: &str) -> Option<Login> {
+    fn token_login(&mut self, settings: &Settings, key: &str, value: &str) -> Option<Login> {
         let start = before(key, "token")?;
         let beside = |name: &str| urls_in(settings.get(&format!("{start}{name}"))?).next();
         if let Some(url) = beside("url") {
@@ -86,7 +86,7 @@ impl Found {
 }
 
 /// Bun's, Poetry's or uv's.
-fn password(settings: &Settings, key: &str, password: &str) -> Option<Login> {
+fn password_login(settings: &Settings, key: &str, password: &str) -> Option<Login> {
     let start = before(key, "password")?;
     let user = settings.get(&format!("{start}username")).unwrap_or_default();
     let of_poetry = || settings.get(&format!("repositories.{}.url", name_in(start, "http-basic")?));

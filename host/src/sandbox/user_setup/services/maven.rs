@@ -10,7 +10,7 @@ fn field(element: Node, name: &str) -> Option<String> {
 }
 
 impl Found {
-    pub(super) fn add_mavens(&mut self, text: &str) {
+    pub(super) fn add_maven_settings(&mut self, text: &str) {
         let Ok(document) = Document::parse(text) else { return };
         let all = |name| document.descendants().filter(move |node| node.has_tag_name(name));
         for proxy in all("proxy") {

@@ -146,7 +146,7 @@ pub fn find(draft: &mut Draft) -> Found {
         certificates.extend(settings.matching(CERTIFICATE_KEYS).map(|(_, path)| path.clone()));
     }
     if let Some(text) = trusted_text(draft, &real_home::locate(draft, ".m2/settings.xml")) {
-        found.add_mavens(&text);
+        found.add_maven_settings(&text);
     }
 
     let netrc = trusted_text(draft, &netrc_path(&draft.grants.home)).unwrap_or_default();
