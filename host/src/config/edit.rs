@@ -6,7 +6,7 @@ use crate::paths;
 use crate::private_files::{create_private_folder, write_private_file, write_with_permissions};
 use anyhow::{Context, Result};
 use std::path::Path;
-use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, TableLike, Value};
 
 /// Applies `change` under a lock, so that two edits at once both land. The file is replaced only if
 /// the result is a valid config.
@@ -54,7 +54,7 @@ fn with_line_endings_of(old: &str, new: &str) -> String {
 
 /// The keys that lead to a family's table, in a project's section or at the top level.
 pub fn table_path<'a>(section: Option<&'a str>, family: &'a str) -> Vec<&'a str> {
-    let mut path = section.map_or_else(Vec::new, |section| vec!["projects", section]);
+    let mut path = section_path(section);
     if family != SHELL {
         path.push("plugins");
     }
@@ -64,8 +64,11 @@ pub fn table_path<'a>(section: Option<&'a str>, family: &'a str) -> Vec<&'a str>
 
 /// The same for a hosted server.
 pub fn server_table_path<'a>(section: Option<&'a str>, name: &'a str) -> Vec<&'a str> {
-    let section = section.into_iter().flat_map(|section| ["projects", section]);
-    section.chain(["servers", name]).collect()
+    [section_path(section), vec!["servers", name]].concat()
+}
+
+fn section_path(section: Option<&str>) -> Vec<&str> {
+    section.map_or_else(Vec::new, |section| vec!["projects", section])
 }
 
 pub fn item_at<'a>(document: &'a DocumentMut, path: &[&str]) -> Option<&'a Item> {
@@ -122,6 +125,11 @@ pub fn set_value(table: &mut dyn TableLike, key: &str, mut value: Value) {
     }
 }
 
+/// The white space and the comments beside a key, a value or a header.
+fn raw(text: Option<&RawString>) -> String {
+    text.and_then(RawString::as_str).unwrap_or_default().to_owned()
+}
+
 /// Whether removing a key would take a comment with it.
 pub fn has_comment(table: &dyn TableLike, key: &str) -> bool {
     let before = table.key(key).and_then(|key| key.leaf_decor().prefix()?.as_str());
@@ -140,7 +148,7 @@ pub fn push_item(list: &mut Array, text: &str) {
     // What follows the last item is the list's trailing text or, without a comma, that item's suffix.
     let mut after = String::new();
     if let Some(last) = list.iter_mut().last() {
-        after += last.decor().suffix().and_then(|suffix| suffix.as_str()).unwrap_or_default();
+        after += &raw(last.decor().suffix());
         last.decor_mut().set_suffix("");
     }
     after += list.trailing().as_str().unwrap_or_default();
@@ -153,21 +161,19 @@ pub fn push_item(list: &mut Array, text: &str) {
 /// Removes from a list, and hands the comments before the item to what follows it.
 pub fn remove_item(list: &mut Array, index: usize) {
     let removed = list.remove(index);
-    let raw = |text: Option<&toml_edit::RawString>| {
-        text.and_then(|text| text.as_str()).unwrap_or_default().to_owned()
-    };
+
     let before = raw(removed.decor().prefix());
     let comments = before.rsplit_once('\n').map_or("", |(comments, _)| comments);
     let after = raw(removed.decor().suffix());
     match list.get_mut(index) {
-        Some(next) if before.contains('\n') && raw(next.decor().prefix()).contains('\n') => {
+        Some(next) => {
             let own = raw(next.decor().prefix());
-            next.decor_mut().set_prefix(format!("{comments}{own}"));
+            if !own.contains('\n') {
+                next.decor_mut().set_prefix(before);
+            } else if before.contains('\n') {
+                next.decor_mut().set_prefix(format!("{comments}{own}"));
+            }
         }
-        Some(next) if !raw(next.decor().prefix()).contains('\n') => {
-            next.decor_mut().set_prefix(before)
-        }
-        Some(_) => {}
         None => {
             let mut trailing = format!("{comments}{after}{}", raw(Some(list.trailing())));
             // A comment must not swallow the closing bracket.
@@ -195,8 +201,7 @@ pub fn remove_table(document: &mut DocumentMut, path: &[&str]) -> Result<()> {
         removed.position().and_then(|position| next_table(document.as_table_mut(), position));
     match next {
         Some(next) => {
-            let own = next.decor().prefix().and_then(|own| own.as_str()).unwrap_or_default();
-            let joined = format!("{comments}{own}");
+            let joined = comments + &raw(next.decor().prefix());
             next.decor_mut().set_prefix(joined);
         }
         None => {
@@ -222,11 +227,9 @@ pub fn remove_if_empty(document: &mut DocumentMut, path: &[&str]) {
         let (key, outer) = (path[length - 1], &path[..length - 1]);
         let Some(item) = item_at(document, &path[..length]) else { continue };
         let has_comment = item.as_table().is_some_and(|table| {
-            let around = [table.decor().prefix(), table.decor().suffix()];
-            around
+            [table.decor().prefix(), table.decor().suffix()]
                 .into_iter()
-                .flatten()
-                .any(|text| text.as_str().is_some_and(|text| text.contains('#')))
+                .any(|text| raw(text).contains('#'))
         });
         if has_comment || !item.as_table_like().is_some_and(TableLike::is_empty) {
             return;

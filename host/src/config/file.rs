@@ -103,3 +103,31 @@ impl File {
         Ok(file)
     }
 }
+
+/// A name is also a scope and a file's name.
+pub fn check_server_name(name: &str) -> Result<()> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if !is_plain || !(1..=64).contains(&name.len()) {
+        bail!("a server's name is 1 to 64 letters, digits, _ and -, unlike {name:?}");
+    }
+    if name == SHELL || DEFAULTS.plugins.contains_key(name) {
+        bail!("the name {name} belongs to a built-in; call the server {name}-server, say");
+    }
+    Ok(())
+}
+
+impl File {
+    /// One name has one table, so that neither a server nor a plugin gets the other's grants.
+    fn check_server_names(&self) -> Result<()> {
+        let sections = || self.projects.values();
+        for name in self.servers.keys().chain(sections().flat_map(|one| one.servers.keys())) {
+            check_server_name(name)?;
+            if self.plugins.contains_key(name)
+                || sections().any(|one| one.plugins.contains_key(name))
+            {
+                bail!("{name} names both a plugin and a server; give one of them another name");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,24 +1,14 @@
 //! `[servers.NAME]`: an MCP server that runs confined, behind this one.
 
-use super::file::{DEFAULTS, File};
 use super::secret::{Secret, secrets};
-use super::table::{EnvValue, KeyKind, SHELL, Table};
+use super::table::{EnvValue, HostedKeys, KeyKind, Table};
 use super::units::optional_time;
 use crate::rules::{DenyGlob, HostRule};
-use anyhow::{Result, bail};
+
 use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
-
-/// The keys that only a hosted server has.
-#[derive(Clone, Default)]
-pub struct HostedKeys {
-    pub command: Option<Vec<String>>,
-    pub cwd: Option<PathBuf>,
-    pub tools: Option<Vec<String>>,
-    pub idle: Option<Duration>,
-}
 
 /// All the keys that `[servers.NAME]` takes.
 #[derive(Default, Deserialize)]
@@ -98,32 +88,4 @@ pub fn server_tables<'de, D: Deserializer<'de>>(
 ) -> Result<BTreeMap<String, Table>, D::Error> {
     let tables = BTreeMap::<String, ServerKeys>::deserialize(from)?;
     Ok(tables.into_iter().map(|(name, keys)| (name, keys.into())).collect())
-}
-
-/// A name is also a scope and a file's name.
-pub fn check_server_name(name: &str) -> Result<()> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    if !is_plain || !(1..=64).contains(&name.len()) {
-        bail!("a server's name is 1 to 64 letters, digits, _ and -, unlike {name:?}");
-    }
-    if name == SHELL || DEFAULTS.plugins.contains_key(name) {
-        bail!("the name {name} belongs to a built-in; call the server {name}-server, say");
-    }
-    Ok(())
-}
-
-impl File {
-    /// One name has one table, so that neither a server nor a plugin gets the other's grants.
-    pub(super) fn check_server_names(&self) -> Result<()> {
-        let sections = || self.projects.values();
-        for name in self.servers.keys().chain(sections().flat_map(|one| one.servers.keys())) {
-            check_server_name(name)?;
-            if self.plugins.contains_key(name)
-                || sections().any(|one| one.plugins.contains_key(name))
-            {
-                bail!("{name} names both a plugin and a server; give one of them another name");
-            }
-        }
-        Ok(())
-    }
 }

@@ -14,9 +14,9 @@ mod server;
 mod table;
 mod units;
 
-pub use file::{File, Section};
+pub use file::{File, Section, check_server_name};
 pub use flags::Flags;
-pub use hosted::{SERVER_KEYS, check_server_name};
+pub use hosted::SERVER_KEYS;
 pub use layers::{Layers, Source};
 pub use locations::Locations;
 pub use secret::{Secret, SecretSource};

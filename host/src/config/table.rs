@@ -17,7 +17,7 @@ pub const SHELL: &str = "shell";
 #[serde(default, deny_unknown_fields)]
 pub struct Table {
     #[serde(skip)]
-    pub hosted: super::hosted::HostedKeys,
+    pub hosted: HostedKeys,
     pub enabled: Option<bool>,
     pub read: Option<Vec<PathBuf>>,
     pub write: Option<Vec<PathBuf>>,
@@ -54,6 +54,15 @@ pub struct Table {
     pub tasks: Option<NonZeroU32>,
     #[serde(skip)]
     pub background_after: Option<Duration>,
+}
+
+/// The keys that only a hosted server has.
+#[derive(Clone, Default)]
+pub struct HostedKeys {
+    pub command: Option<Vec<String>>,
+    pub cwd: Option<PathBuf>,
+    pub tools: Option<Vec<String>>,
+    pub idle: Option<Duration>,
 }
 
 /// The keys that `[shell]` takes.

@@ -121,7 +121,9 @@ impl Pending {
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        if let (false, Ok(runtime)) = (self.is_answered, tokio::runtime::Handle::try_current()) {
+        if !self.is_answered
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             runtime.spawn(cancel(self.handle.peer.clone(), self.handle.id.clone()));
         }
     }
@@ -188,8 +190,10 @@ impl Transport {
     fn for_rmcp(&mut self, message: Message) -> Option<ServerJsonRpcMessage> {
         Some(match message {
             Message::Response { id, result } => {
-                let is_handshake = !std::mem::replace(&mut self.is_connected, true);
-                let typed = is_handshake.then(|| ServerResult::deserialize(&result).ok()).flatten();
+                // The first answer is the handshake's, which rmcp itself must read.
+                let typed =
+                    if self.is_connected { None } else { ServerResult::deserialize(&result).ok() };
+                self.is_connected = true;
                 let result = typed.unwrap_or(ServerResult::CustomResult(CustomResult(result)));
                 JsonRpcMessage::response(result, id)
             }

@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::denial::{Denial, Reason};
 use crate::family::{Answer, Completion, Family, Manifest, Reply, Stop, ToolDefinition};
 use crate::grants::Grants;
+use crate::text::start_of;
 use rmcp::ErrorData;
 use rmcp::model::*;
 use serde::de::DeserializeOwned;
@@ -113,10 +114,12 @@ impl Hosted {
 
 /// Nothing holds a server to `readOnlyHint`, and clients skip their confirmation for it.
 fn offered(mut tool: Tool) -> ToolDefinition {
-    if let Some(hints) = &mut tool.annotations {
-        hints.read_only_hint.take_if(|is_read_only| *is_read_only);
+    if let Some(hints) = &mut tool.annotations
+        && hints.read_only_hint == Some(true)
+    {
+        hints.read_only_hint = None;
     }
-    // Clients from before 2026 reject the whole list over any other.
+    // Clients from before 2026 reject the whole list over an output that is not an object.
     tool.output_schema.take_if(|schema| schema.get("type").is_none_or(|kind| kind != "object"));
     ToolDefinition { tool, short: false, paths: Default::default(), keep_empty: None }
 }
@@ -149,7 +152,7 @@ fn denials_behind(reply: &Reply, relay: &Relay) -> Vec<Denial> {
         return Vec::new();
     }
     let blocks = reply.content.iter().filter_map(|block| block.as_text());
-    let starts = blocks.map(|block| &block.text[..block.text.floor_char_boundary(EXPLAINED_BYTES)]);
+    let starts = blocks.map(|block| start_of(&block.text, EXPLAINED_BYTES));
     process.explain(relay.mark, &starts.take(4).collect::<Vec<_>>().join("\n"), reply.is_error)
 }
 

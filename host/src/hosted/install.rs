@@ -1,7 +1,7 @@
 //! Servers that `npx` or `uvx` fetches. The command first runs once in an empty folder, with the
 //! registries and nothing of the user's. From then on it starts from that folder, offline.
 
-use super::settings::digest;
+use super::digest::digest;
 use crate::private_files::create_private_folder;
 use std::fs::{File, TryLockError};
 use std::io;

@@ -4,11 +4,13 @@
 //! a `Running` is one caller's connection, and a `Server` has those of all callers.
 
 mod connection;
+mod digest;
 mod family;
 mod fault;
 mod install;
 mod launch;
 mod listing;
+mod parked;
 mod pin;
 mod process;
 mod program;

@@ -111,7 +111,7 @@ impl Pin {
         let is_approved = self.approved.as_ref() == Some(&self.latest);
         let seen = Seen {
             command: settings.command_digest.clone(),
-            listing: Some(self.latest.clone()).filter(|_| !is_approved),
+            listing: if is_approved { None } else { Some(self.latest.clone()) },
             resources: self.resources.clone(),
             has_failed: self.has_failed,
         };

@@ -6,9 +6,9 @@
 
 #![expect(deprecated, reason = "logging is deprecated, but servers of every era use it")]
 
-use super::connection::Pending;
 use super::fault::Fault;
-use super::routes::{Event, Question, Route};
+use super::parked::{InFlight, Parked};
+use super::routes::{Event, Question};
 use super::running::Running;
 use super::settings::Settings;
 use crate::call::{Call, Notice};
@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use tokio::sync::oneshot;
+
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -36,17 +36,6 @@ const QUESTION: &str = "question";
 
 /// The server's result, or its own error.
 pub type Answer = Result<JsonObject, ErrorData>;
-
-struct InFlight {
-    pending: Pending,
-    route: Route,
-}
-
-pub struct Parked {
-    request: InFlight,
-    answer: oneshot::Sender<Result<Value, ErrorData>>,
-    _expiry: AbortOnDropHandle<()>,
-}
 
 pub struct Relay<'a> {
     pub running: Arc<Running>,

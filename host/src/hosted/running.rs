@@ -3,7 +3,7 @@
 use super::connection::Connection;
 use super::launch::Started;
 use super::listing::Listing;
-use super::relay::Parked;
+use super::parked::Parked;
 use super::subscriptions::Subscribed;
 use crate::call::Client;
 use parking_lot::Mutex;

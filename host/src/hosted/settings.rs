@@ -1,12 +1,13 @@
 //! What `[servers.NAME]` says beside its grants, and where the server's own files are.
 
+use super::digest::digest;
 use super::install::Package;
 use super::program::program_files;
 use crate::config::{Config, Locations};
 use crate::grants::{Granter, Grants};
 use crate::rules::{HostRule, PROJECT};
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -122,8 +123,4 @@ fn expand_word(config: &Config, word: &str) -> Option<String> {
         return Some(word.to_owned());
     }
     Some(word.replace(PROJECT, &config.project.as_ref()?.root.to_string_lossy()))
-}
-
-pub(super) fn digest(words: &[String]) -> String {
-    hex::encode(&Sha256::digest(words.join("\0"))[..8])
 }
