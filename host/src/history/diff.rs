@@ -55,8 +55,8 @@ impl History {
         if old.zip(new).is_some_and(|(old, new)| contents.are_same(old, new)) {
             return Ok(String::new());
         }
-        if let Some((old, new)) =
-            old.zip(new).filter(|(old, new)| contents.starts_with(new.stamp, old.stamp))
+        if let Some((old, new)) = old.zip(new)
+            && contents.starts_with(new.stamp, old.stamp)
         {
             return Err(format!("{} bytes appended", new.stamp.size - old.stamp.size));
         }

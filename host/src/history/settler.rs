@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// It waits until no step has ended for this long, but no longer than the second.
+/// It waits until no step has ended for this long, but for at most `LONGEST_WAIT`.
 const QUIET: Duration = Duration::from_millis(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// Steps grow old on a server that has nothing to do, too.
@@ -37,7 +37,8 @@ impl Settler {
         });
         if !config.file.server.read_only {
             match History::new(config, settler.recorders.store.clone()).finish_interrupted_undo() {
-                Ok(finished) => finished.into_iter().for_each(|text| tracing::warn!("{text}")),
+                Ok(Some(finished)) => tracing::warn!("{finished}"),
+                Ok(None) => {}
                 Err(error) => tracing::warn!("{error:#}"),
             }
         }

@@ -19,6 +19,23 @@ pub enum Effect<'a> {
     Git(Role),
 }
 
+/// The word for each effect.
+pub struct Verbs {
+    added: &'static str,
+    deleted: &'static str,
+    changed: &'static str,
+    moved: &'static str,
+}
+
+impl Verbs {
+    const OF_STEP: Self =
+        Self { added: "added", deleted: "deleted", changed: "changed", moved: "moved" };
+    pub const OF_UNDO: Self =
+        Self { added: "restored", deleted: "removed", changed: "reverted", moved: "moved" };
+    pub const OF_DRY_RUN: Self =
+        Self { added: "restore", deleted: "remove", changed: "revert", moved: "move" };
+}
+
 /// What only a move can carry from one path to another.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Identity {
@@ -45,7 +62,7 @@ pub fn effects<'a>(changes: &'a [Change], contents: &Contents) -> Vec<(&'a Chang
     for change in changes {
         let is_folder =
             |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.kind == Kind::Folder);
-        let source = || sources.remove(&identity(change.after.as_ref(), contents)?);
+
         let effect = match (change.git_folder(), &change.before, &change.after) {
             (_, None, only) | (_, only, None)
                 if is_folder(only) && parents.contains(change.path()) =>
@@ -57,7 +74,9 @@ pub fn effects<'a>(changes: &'a [Change], contents: &Contents) -> Vec<(&'a Chang
             }
             (Some(folder), ..) => Effect::Git(git::role(change.path(), folder)),
             (None, _, None) => Effect::Deleted,
-            (None, before, Some(_)) => match Some(source).and_then(|mut source| source()) {
+            (None, before, Some(_)) => match identity(change.after.as_ref(), contents)
+                .and_then(|moved| sources.remove(&moved))
+            {
                 Some(from) => {
                     moved.insert(from);
                     Effect::MovedFrom(from)
@@ -90,8 +109,7 @@ impl History {
     }
 
     pub(super) fn summary(&self, step: &Step, changes: &[Change], contents: &Contents) -> String {
-        let mut parts =
-            vec![self.describe(changes, contents, ["added", "deleted", "changed", "moved"])];
+        let mut parts = vec![self.describe(changes, contents, &Verbs::OF_STEP)];
         let lost = self.lost(changes, contents);
         if !lost.is_empty() {
             parts.push(format!("NOT KEPT: {}", some_of(lost.iter().map(|path| self.shown(path)))));
@@ -102,24 +120,22 @@ impl History {
         parts.join("; ")
     }
 
-    /// `verbs` are for what was added, deleted, changed and moved.
     pub(super) fn describe(
         &self,
         changes: &[Change],
         contents: &Contents,
-        verbs: [&str; 4],
+        verbs: &Verbs,
     ) -> String {
-        let (mut groups, mut in_git): ([Vec<String>; 4], _) = (Default::default(), Vec::new());
+        let [mut added, mut deleted, mut changed, mut moved]: [Vec<String>; 4] = Default::default();
+        let mut in_git = Vec::new();
         let mut git_folders: Vec<&Path> = Vec::new();
         for (change, effect) in effects(changes, contents) {
             let name = self.name_of(change);
             match effect {
-                Effect::Added => groups[0].push(name),
-                Effect::Deleted => groups[1].push(name),
-                Effect::Changed => groups[2].push(name),
-                Effect::MovedFrom(from) => {
-                    groups[3].push(format!("{} -> {name}", self.shown(from)))
-                }
+                Effect::Added => added.push(name),
+                Effect::Deleted => deleted.push(name),
+                Effect::Changed => changed.push(name),
+                Effect::MovedFrom(from) => moved.push(format!("{} -> {name}", self.shown(from))),
                 Effect::Git(Role::Ref | Role::Index | Role::Other) => in_git.push(change.path()),
                 Effect::Git(_) if git_folders.last().copied() == change.git_folder() => {}
                 Effect::Git(_) => git_folders.extend(change.git_folder()),
@@ -127,8 +143,14 @@ impl History {
         }
         git_folders.retain(|folder| !in_git.iter().any(|path| is_within(path, folder)));
         let in_git = in_git.into_iter().chain(git_folders).map(|path| self.shown(path)).collect();
-        let groups = verbs.into_iter().zip(groups).chain([("git:", in_git)]);
-        let parts = groups.filter(|(_, names)| !names.is_empty());
+        let groups = [
+            (verbs.added, added),
+            (verbs.deleted, deleted),
+            (verbs.changed, changed),
+            (verbs.moved, moved),
+            ("git:", in_git),
+        ];
+        let parts = groups.into_iter().filter(|(_, names)| !names.is_empty());
         let parts: Vec<_> =
             parts.map(|(verb, names)| format!("{verb} {}", some_of(names))).collect();
         if parts.is_empty() { "no files".to_owned() } else { parts.join("; ") }

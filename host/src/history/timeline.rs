@@ -3,7 +3,7 @@
 use super::Reach;
 use crate::journal::{Contents, Step, StepFile, Store, now};
 use crate::policy::step::Extent;
-use crate::text::printable;
+use crate::text::{printable, start_of};
 use anyhow::{Result, bail};
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, UNIX_EPOCH};
@@ -41,13 +41,16 @@ impl<'a> Timeline<'a> {
     pub fn older(&mut self) -> Option<Step> {
         let step = self.unread.find_map(|file| self.store.read_step(&file))?;
         self.contents.learn(&step);
-        let is_in_force = self.undone_by(&step).is_none();
-        for undo in step.label.undo.iter().filter(|_| is_in_force) {
+        if let Some(undo) = &step.label.undo
+            && self.undone_by(&step).is_none()
+        {
             for number in &undo.steps {
                 match undo.extent {
-                    Extent::Whole => _ = self.undone.entry(*number).or_insert(step.number),
+                    Extent::Whole => {
+                        self.undone.entry(*number).or_insert(step.number);
+                    }
                     Extent::InReach => {
-                        _ = self.undone_for.insert((*number, step.label.caller.clone()))
+                        self.undone_for.insert((*number, step.label.caller.clone()));
                     }
                     Extent::Part => {}
                 }
@@ -99,7 +102,7 @@ pub fn call_of(step: &Step, reach: &Reach) -> String {
         call += " (in the background)";
     }
     if !label.subject.is_empty() && reach.sees_subject(step) {
-        let subject = &label.subject[..label.subject.floor_char_boundary(MOST_SUBJECT_BYTES)];
+        let subject = start_of(&label.subject, MOST_SUBJECT_BYTES);
         let cut = if subject.len() < label.subject.len() { "…" } else { "" };
         call += &format!(": {subject}{cut}");
     }

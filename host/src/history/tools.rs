@@ -49,8 +49,11 @@ impl HistoryTools {
     /// None if the history is turned off, or there is no family that could have one.
     pub fn new(config: &Config, settler: &Settler, families: &[Arc<dyn Family>]) -> Option<Self> {
         *settler.bounds.lock() = config.file.history.bounds();
+        if !config.file.history.enabled {
+            return None;
+        }
         let mut families: Vec<_> = families.iter().map(|family| family.grants().clone()).collect();
-        families.retain(|grants| !grants.folders.is_empty() && config.file.history.enabled);
+        families.retain(|grants| !grants.folders.is_empty());
         let grants =
             families.iter().find(|grants| is_general(grants)).or(families.first())?.clone();
         let recorders = settler.recorders.clone();
@@ -74,8 +77,10 @@ impl HistoryTools {
         if read_only {
             return None;
         }
-        let roots =
-            Some(roots(family.grants()).collect::<Vec<_>>()).filter(|roots| !roots.is_empty())?;
+        let roots: Vec<_> = roots(family.grants()).collect();
+        if roots.is_empty() {
+            return None;
+        }
         let families = vec![family.name().to_owned()];
         let label = Label {
             families,
@@ -130,7 +135,11 @@ impl HistoryTools {
                     Request { choice, paths, force, dry_run: false, label: label_of(call) };
                 // A cancelled undo goes on to its end, and must keep its turn until then.
                 let turn = call.turn.lock().take();
-                blocking(move || (history.undo(&reach, &request), turn).0).await
+                blocking(move || {
+                    let _turn = turn;
+                    history.undo(&reach, &request)
+                })
+                .await
             }
             (_, Some(step)) => blocking(move || history.diff(&reach, step, path)).await,
             (_, None) => {

@@ -1,10 +1,10 @@
 //! Putting the staged entries in place. Each change first looks whether it is still due, so all of
 //! this can be done again after a crash, and leaves alone what somebody has saved meanwhile.
 
-use super::intent::Intent;
+use super::intent::{Intent, OPEN_FOLDER};
 use super::packed_refs;
 use super::plan::{Action, Source};
-use super::stage::{OPEN_FOLDER, set_mode, set_owner};
+use super::stage::{set_mode, set_owner};
 use crate::history::History;
 use crate::journal::git::Role;
 use crate::journal::{Act, Disk, Entry, Kind, Recorder};
@@ -44,10 +44,9 @@ pub fn run(history: &History, intent: &Intent, recorder: &mut Recorder) -> Vec<S
     for (index, action) in actions.iter().enumerate() {
         if let (Source::Moved(from), Some(staged)) = (&action.source, intent.staged_path(index)) {
             vacated.insert(&**from);
-            note(
-                action.path(),
-                by_path.get(&**from).map_or(Ok(()), |holder| applier.set_aside(holder, &staged)),
-            );
+            if let Some(holder) = by_path.get(&**from) {
+                note(action.path(), applier.set_aside(holder, &staged));
+            }
         }
     }
     for action in actions.iter().rev().filter(|action| !vacated.contains(&*action.path)) {
@@ -74,10 +73,9 @@ pub fn run(history: &History, intent: &Intent, recorder: &mut Recorder) -> Vec<S
             history.names(&applier.occupied)
         ));
     }
-    lines.extend(
-        (!stranded.is_empty())
-            .then(|| format!("What could not be moved back is in {}", history.names(&stranded))),
-    );
+    if !stranded.is_empty() {
+        lines.push(format!("What could not be moved back is in {}", history.names(&stranded)));
+    }
     lines
 }
 
@@ -201,9 +199,9 @@ impl Applier<'_> {
 
     /// Whether the step wrote into this very file, and other names or a running program share it.
     fn is_shared(&self, action: &Action, found: Option<&Entry>) -> bool {
-        let inodes = [found, action.present.as_ref(), action.wanted.as_ref()]
+        let [found, planned, wanted] = [found, action.present.as_ref(), action.wanted.as_ref()]
             .map(|entry| Some(entry?.stamp()?.inode));
-        let is_same_file = inodes[0].is_some() && inodes.iter().all(|inode| *inode == inodes[0]);
+        let is_same_file = found.is_some() && found == planned && found == wanted;
         let may_be_rewritten = !matches!(action.source, Source::Moved(_))
             && action.wanted.as_ref().is_some_and(|wanted| !wanted.was_guarded);
         if !is_same_file || !may_be_rewritten {
@@ -243,16 +241,16 @@ impl Applier<'_> {
                 .parent(real)
                 .and_then(|(folder, name)| rustix::fs::unlinkat(folder, name, flags))
         };
-        let remove_all = || {
-            intent
-                .stages()
-                .into_iter()
-                .filter(|stage| {
-                    unlink(stage, AtFlags::REMOVEDIR) == Err(rustix::io::Errno::NOTEMPTY)
-                })
-                .collect::<Vec<_>>()
+        let remove_empty_stages = || {
+            let mut left = Vec::new();
+            for stage in intent.stages() {
+                if unlink(&stage, AtFlags::REMOVEDIR) == Err(rustix::io::Errno::NOTEMPTY) {
+                    left.push(stage);
+                }
+            }
+            left
         };
-        if remove_all().is_empty() {
+        if remove_empty_stages().is_empty() {
             return Vec::new();
         }
         let copies = intent
@@ -263,7 +261,7 @@ impl Applier<'_> {
         for staged in copies.filter_map(|(index, _)| intent.staged_path(index)) {
             let _ = unlink(&staged, AtFlags::empty());
         }
-        remove_all()
+        remove_empty_stages()
     }
 
     /// Only now, since a read-only folder cannot be filled. One that could not go is closed again.

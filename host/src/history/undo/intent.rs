@@ -1,60 +1,32 @@
-//! An undo is written down before it begins, so that another process can finish it after a crash.
+//! All that an undo is about to do, in a form that can be written down.
 
-use super::plan::Action;
-use super::{apply, stage};
+use super::plan::{Action, Source};
 use crate::guard::{Guard, STAGE_PREFIX};
 use crate::history::{History, Reach};
-use crate::journal::{Recorder, decode, encode};
+use crate::journal::{Disk, Entry, Kind};
 use crate::paths;
 use crate::policy::step::Label;
-use anyhow::{Context, Result, bail};
-use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Seek, Write};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-const FILE: &str = "undo";
+/// What the owner needs of a folder to change what is in it.
+pub const OPEN_FOLDER: u32 = 0o700;
 
 #[derive(Deserialize, Serialize)]
 pub struct Intent {
-    label: Label,
-    roots: Vec<OsString>,
+    pub label: Label,
+    pub roots: Vec<OsString>,
     /// After a crash, the one that holds in every folder will do.
     #[serde(skip)]
-    guard: Guard,
+    pub guard: Guard,
     pub actions: Vec<Action>,
     /// The name of the folders in which files wait until all are ready.
-    pub stage_name: String,
+    stage_name: String,
     /// For each action, the length of the path of the folder that has its stage.
-    pub anchors: Vec<u32>,
-}
-
-/// One undo at a time for a project. The file is empty unless one is under way. It then has the
-/// intent, and a second frame once all files are ready.
-pub struct UndoLock(File);
-
-impl UndoLock {
-    pub fn take(history: &History) -> Result<Self> {
-        let open = || -> io::Result<File> {
-            let folder = history.store.project_folder(&history.project)?;
-            let file =
-                File::from(paths::open_in(folder, FILE.as_ref(), OFlags::RDWR | OFlags::CREATE)?);
-            file.lock().map(|()| file)
-        };
-        open().map(Self).context("cannot open the history")
-    }
-
-    fn append(&self, value: &impl Serialize) -> io::Result<()> {
-        (&self.0).write_all(&encode(value))?;
-        self.0.sync_data()
-    }
-
-    fn clear(&self) -> io::Result<()> {
-        self.0.set_len(0)?;
-        (&self.0).rewind()
-    }
+    anchors: Vec<u32>,
 }
 
 impl Intent {
@@ -67,80 +39,69 @@ impl Intent {
             }
         }
         let grants = reach.widest();
-        let actions = stage::with_closed_folders(&history.store.disk, actions);
+        let actions = with_closed_folders(&history.store.disk, actions);
         Self {
             label,
             roots: roots.into_iter().map(Into::into).collect(),
             guard: grants.guard_for_commands(&grants.survey()),
             stage_name: format!("{STAGE_PREFIX}{}", crate::random::short_id()),
-            anchors: stage::anchors(&actions),
+            anchors: anchors(&actions),
             actions,
         }
     }
+
+    /// Where an action's entry waits, if it has one that must.
+    pub fn staged_path(&self, index: usize) -> Option<PathBuf> {
+        let action = &self.actions[index];
+        if action.wanted.as_ref()?.kind == Kind::Folder || action.source == Source::InPlace {
+            return None;
+        }
+        let anchor =
+            Path::new(OsStr::from_bytes(&action.path.as_bytes()[..self.anchors[index] as usize]));
+        Some(anchor.join(&self.stage_name).join(index.to_string()))
+    }
+
+    pub fn stages(&self) -> BTreeSet<PathBuf> {
+        let staged = (0..self.actions.len()).filter_map(|index| self.staged_path(index));
+        staged.filter_map(|path| path.parent().map(Path::to_owned)).collect()
+    }
+
+    /// The folders that must be made writable, each with its mode.
+    pub fn closed_folders(&self) -> impl Iterator<Item = (&Path, u32)> {
+        self.actions.iter().filter_map(|action| {
+            let present = action.present.as_ref().filter(|present| present.kind == Kind::Folder)?;
+            (present.mode & OPEN_FOLDER != OPEN_FOLDER).then_some((action.path(), present.mode))
+        })
+    }
 }
 
-impl History {
-    /// Returns what the reply should add.
-    pub(super) fn carry_out(&self, lock: &UndoLock, intent: &Intent) -> Result<String> {
-        let written =
-            self.store.despite_full_disk(|| lock.clear().and_then(|()| lock.append(intent)));
-        written
-            .inspect_err(|_| drop(lock.clear()))
-            .context("Nothing was undone: cannot write in the history")?;
-        self.resume(lock, intent, false)
-    }
-
-    fn resume(&self, lock: &UndoLock, intent: &Intent, is_staged: bool) -> Result<String> {
-        let roots = intent.roots.iter().map(Into::into).collect();
-        let (guard, assignment) = (
-            Arc::new(intent.guard.clone()),
-            Arc::new(self.assignment(intent.label.clone(), roots)),
-        );
-        let mut recorder = Recorder::new(self.store.clone(), guard, assignment);
-        if !is_staged {
-            let staged = stage::fill(self, intent).and_then(|()| Ok(lock.append(&true)?));
-            if let Err(error) = staged {
-                stage::discard(&self.store.disk, intent);
-                lock.clear()?;
-                bail!("Nothing was undone: {error:#}");
-            }
+/// Adds an action for each read-only folder that the others work in, so that it is closed again.
+fn with_closed_folders(disk: &Disk, actions: &[Action]) -> Vec<Action> {
+    let mut all: BTreeMap<_, _> =
+        actions.iter().map(|action| (action.path.clone(), action.clone())).collect();
+    let parents: HashSet<_> = actions.iter().filter_map(|action| action.path().parent()).collect();
+    for parent in parents {
+        let present = disk.look(parent, None);
+        if present.as_ref().is_some_and(|found| {
+            found.kind == Kind::Folder && found.mode & OPEN_FOLDER != OPEN_FOLDER
+        }) {
+            all.entry(parent.into())
+                .or_insert_with(|| Action::new(parent, None, present.clone(), present));
         }
-        let _ = recorder.begin();
-        let mut lines = apply::run(self, intent, &mut recorder);
-        recorder.end_step();
-        lock.clear()?;
-        let losses = recorder.take_losses();
-        lines.extend((!losses.is_empty()).then(|| format!("[{losses}]")));
-        Ok(lines.iter().map(|line| format!("{line}\n")).collect())
     }
+    all.into_values().collect()
+}
 
-    /// Says what it has finished, if there was anything.
-    pub(super) fn finish_intent(&self, lock: &UndoLock, dry_run: bool) -> Result<Option<String>> {
-        let Some(intent) = decode::<Intent>(&lock.0) else {
-            lock.clear()?;
-            return Ok(None);
-        };
-        let steps = intent.label.undo.iter().flat_map(|undo| &undo.steps);
-        let name =
-            format!("the interrupted undo of step {}", super::some_of(steps.map(u64::to_string)));
-        if dry_run {
-            return Ok(Some(format!("Would finish {name}.")));
-        }
-        // Its own step must be completed from the disk as the crash has left that.
-        let _ = self.timeline();
-        let position = (&lock.0).stream_position()?;
-        let is_staged = decode(&lock.0) == Some(true);
-        (&lock.0).seek(io::SeekFrom::Start(position))?;
-        let notes = self
-            .resume(lock, &intent, is_staged)
-            .with_context(|| format!("cannot finish {name}"))?;
-        Ok(Some(format!("Finished {name}.\n{notes}").trim_end().to_owned()))
-    }
-
-    pub fn finish_interrupted_undo(&self) -> Result<Option<String>> {
-        if self.store.size_in_project(&self.project, FILE) == 0 {
-            return Ok(None);
-        }
-        self.finish_intent(&UndoLock::take(self)?, false)
-    }
+/// For each action, the nearest folder above it that is there now and stays.
+fn anchors(actions: &[Action]) -> Vec<u32> {
+    let is_folder =
+        |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.kind == Kind::Folder);
+    let unsteady =
+        actions.iter().filter(|action| !is_folder(&action.present) || !is_folder(&action.wanted));
+    let unsteady: HashSet<_> = unsteady.map(|action| action.path.as_os_str()).collect();
+    let anchor = |action: &Action| {
+        let mut above = action.path().ancestors().skip(1).map(Path::as_os_str);
+        above.find(|folder| !unsteady.contains(folder)).map_or(1, |folder| folder.len() as u32)
+    };
+    actions.iter().map(anchor).collect()
 }

@@ -11,7 +11,7 @@ use crate::sandbox::find_program;
 use anyhow::{Result, bail};
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
 const SUBMODULE_MODE: u32 = 0o160000;
@@ -108,19 +108,22 @@ fn needed_by(history: &History, action: &Action) -> Ids {
         .git_folder()
         .and_then(|git| path.strip_prefix(git).ok())
         .is_some_and(|inside| inside.iter().any(|name| name == "logs"));
-    let read: fn(&dyn Fn() -> io::Result<File>) -> Option<Ids> = match (&wanted.kind, action.role())
-    {
+    let ids_in: fn(File) -> Option<Ids> = match (&wanted.kind, action.role()) {
         (Kind::Ref { value, .. }, _) => return ids_in_text(value),
         (Kind::File(_), Some(Role::Index)) => ids_in_index,
-        (Kind::File(_), _) if is_log || path.ends_with("HEAD") => |open| {
-            let mut text = Vec::new();
-            open().ok()?.read_to_end(&mut text).ok()?;
-            Some(ids_in_text(&text))
-        },
+        (Kind::File(_), _) if is_log || path.ends_with("HEAD") => ids_in_text_file,
         _ => return Ids::new(),
     };
-    let present = read(&|| Ok(store.disk.file(path)?.0)).unwrap_or_default();
-    &read(&|| stage::open_source(store, &action.source)).unwrap_or_default() - &present
+    let present = store.disk.file(path).ok().and_then(|(file, _)| ids_in(file)).unwrap_or_default();
+    let wanted =
+        stage::open_source(store, &action.source).ok().and_then(ids_in).unwrap_or_default();
+    &wanted - &present
+}
+
+fn ids_in_text_file(mut file: File) -> Option<Ids> {
+    let mut text = Vec::new();
+    file.read_to_end(&mut text).ok()?;
+    Some(ids_in_text(&text))
 }
 
 /// A ref has one at the start of its line, and a reflog two.
@@ -134,10 +137,11 @@ fn ids_in_text(text: &[u8]) -> Ids {
     text.lines().flat_map(|line| line.split(' ').take(2)).filter(is_id).map(str::to_owned).collect()
 }
 
-fn ids_in_index(open: &dyn Fn() -> io::Result<File>) -> Option<Ids> {
+fn ids_in_index(mut file: File) -> Option<Ids> {
     HASH_BYTES.into_iter().find_map(|hash_bytes| {
         let mut ids = Ids::new();
-        let trees = index::visit(open().ok()?, hash_bytes, |entry| {
+        file.rewind().ok()?;
+        let trees = index::visit(file.try_clone().ok()?, hash_bytes, |entry| {
             if entry.mode != SUBMODULE_MODE {
                 ids.insert(hex::encode(entry.object));
             }

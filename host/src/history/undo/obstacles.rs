@@ -1,7 +1,7 @@
 //! The folders above and below an undo's paths, which others may have filled, removed or replaced.
 
 use super::plan::{Action, Actions, Planner};
-use crate::journal::git::{self, Role};
+use crate::journal::git::Role;
 use crate::journal::{Entry, Kind};
 use anyhow::{Result, bail};
 use std::collections::HashSet;
@@ -19,38 +19,31 @@ impl Planner<'_> {
             actions.values().filter(must_go).map(|action| action.path().to_owned()).collect();
         let disk = &self.history.store.disk;
         while let Some(folder) = pending.pop() {
-            for path in
-                disk.names(&folder).unwrap_or_default().into_iter().map(|name| folder.join(name))
-            {
-                let action = match actions.get(path.as_os_str()) {
-                    Some(known) => known.clone(),
-                    None => {
-                        self.check_writable(&path, &folder)?;
-                        let git = going
-                            .iter()
-                            .find(|git| path.starts_with(git))
-                            .map(|git| git.as_os_str().len() as u32);
-                        let mut action = Action::new(
-                            &path,
-                            git,
-                            disk.look(&path, git::folder_of(&path, git)),
-                            None,
-                        );
-                        let is_litter = matches!(
-                            action.role(),
-                            Some(Role::Note | Role::Derived | Role::Transient)
-                        );
-                        action.is_forced = !is_litter
-                            && action.present.as_ref().is_some_and(|entry| !entry.is_folder());
-                        actions.entry(path.clone().into()).or_insert(action).clone()
-                    }
-                };
-                if action.present.is_some_and(|present| present.kind == Kind::Folder) {
+            for name in disk.names(&folder).unwrap_or_default() {
+                let path = folder.join(name);
+                if !actions.contains_key(path.as_os_str()) {
+                    self.check_writable(&path, &folder)?;
+                    actions.insert(path.clone().into(), self.removal_of(&path, &going));
+                }
+                let present = actions[path.as_os_str()].present.as_ref();
+                if present.is_some_and(|present| present.kind == Kind::Folder) {
                     pending.push(path);
                 }
             }
         }
         Ok(())
+    }
+
+    /// For an entry that is not the step's own. `going` are the git folders that the undo removes.
+    fn removal_of(&self, path: &Path, going: &[&Path]) -> Action {
+        let git_folder = going.iter().copied().find(|git| path.starts_with(git));
+        let git = git_folder.map(|git| git.as_os_str().len() as u32);
+        let mut action =
+            Action::new(path, git, self.history.store.disk.look(path, git_folder), None);
+        let is_litter = matches!(action.role(), Some(Role::Note | Role::Derived | Role::Transient));
+        action.is_forced =
+            !is_litter && action.present.as_ref().is_some_and(|entry| !entry.is_folder());
+        action
     }
 
     /// What returns needs its folders, whatever has become of them.

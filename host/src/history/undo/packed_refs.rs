@@ -38,26 +38,32 @@ pub fn remove(
     }
     let (real, lock) = (git.join(git::PACKED_REFS), format!("{}.lock", git::PACKED_REFS));
     let (folder, name) = disk.parent(&real)?;
-    let mut file = File::from(paths::open_in(
-        &folder,
-        lock.as_ref(),
-        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
-    )?);
-    let mut rewrite = || {
-        let (old, mut new, mut is_kept) =
-            (disk.read(&real).ok_or(io::ErrorKind::NotFound)?, Vec::new(), true);
-        for line in old.split_inclusive(|byte| *byte == b'\n') {
-            // A line that starts with `^` belongs to the tag before it.
-            if !line.starts_with(b"^") {
-                is_kept = git::packed_line(line).is_none_or(|(_, name)| !names.contains(name));
-            }
-            new.extend_from_slice(if is_kept { line } else { b"" });
-        }
-        file.write_all(&new).and_then(|()| file.sync_all())?;
-        recorder.record(Act::Replace(&real), || {
-            Ok(rustix::fs::renameat(&folder, &lock, &folder, name)?)
-        })
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+    let mut file = File::from(paths::open_in(&folder, lock.as_ref(), flags)?);
+    let mut rewrite = || -> io::Result<()> {
+        let old = disk.read(&real).ok_or(io::ErrorKind::NotFound)?;
+        file.write_all(&without(&old, names))?;
+        file.sync_all()?;
+        Ok(recorder
+            .record(Act::Replace(&real), || rustix::fs::renameat(&folder, &lock, &folder, name))?)
     };
-    rewrite()
-        .inspect_err(|_: &io::Error| _ = rustix::fs::unlinkat(&folder, &lock, AtFlags::empty()))
+    let rewritten = rewrite();
+    if rewritten.is_err() {
+        let _ = rustix::fs::unlinkat(&folder, &lock, AtFlags::empty());
+    }
+    rewritten
+}
+
+fn without(packed: &[u8], names: &HashSet<&OsStr>) -> Vec<u8> {
+    let (mut rest, mut is_kept) = (Vec::new(), true);
+    for line in packed.split_inclusive(|byte| *byte == b'\n') {
+        // A line that starts with `^` belongs to the tag before it.
+        if !line.starts_with(b"^") {
+            is_kept = git::packed_line(line).is_none_or(|(_, name)| !names.contains(name));
+        }
+        if is_kept {
+            rest.extend_from_slice(line);
+        }
+    }
+    rest
 }

@@ -174,7 +174,9 @@ impl Planner<'_> {
                 let hashed = disk
                     .file(change.path())
                     .and_then(|(file, _)| copy_and_hash(file, std::io::sink()));
-                hashed.into_iter().for_each(|(hash, _)| contents.add_hash(stamp, hash));
+                if let Ok((hash, _)) = hashed {
+                    contents.add_hash(stamp, hash);
+                }
             }
         }
         if present.kind == Kind::Folder && known().any(|entry| matches!(entry.kind, Kind::Cache(_)))

@@ -1,7 +1,7 @@
 //! Making every file that an undo will put in place, beside that place, before anything changes. So
 //! a full disk or damaged contents stop it while there is still nothing to take back.
 
-use super::intent::Intent;
+use super::intent::{Intent, OPEN_FOLDER};
 use super::plan::{Action, Source};
 use crate::history::History;
 use crate::journal::{Disk, Entry, Kind, Stamp, Store, copy_and_hash};
@@ -11,76 +11,15 @@ use anyhow::{Context, Result, bail};
 use cap_std::fs::Dir;
 use rustix::fd::OwnedFd;
 use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Syncing more files than this one by one is slow, so they are synced together.
 const FEW_FILES: usize = 32;
-/// What the owner needs of a folder to change what is in it.
-pub const OPEN_FOLDER: u32 = 0o700;
-
-/// Adds an action for each read-only folder that the others work in, so that it is closed again.
-pub fn with_closed_folders(disk: &Disk, actions: &[Action]) -> Vec<Action> {
-    let mut all: BTreeMap<_, _> =
-        actions.iter().map(|action| (action.path.clone(), action.clone())).collect();
-    let parents: HashSet<_> = actions.iter().filter_map(|action| action.path().parent()).collect();
-    for parent in parents {
-        let present = disk.look(parent, None);
-        if present.as_ref().is_some_and(|found| {
-            found.kind == Kind::Folder && found.mode & OPEN_FOLDER != OPEN_FOLDER
-        }) {
-            all.entry(parent.into())
-                .or_insert_with(|| Action::new(parent, None, present.clone(), present));
-        }
-    }
-    all.into_values().collect()
-}
-
-/// For each action, the nearest folder above it that is there now and stays.
-pub fn anchors(actions: &[Action]) -> Vec<u32> {
-    let is_folder =
-        |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.kind == Kind::Folder);
-    let unsteady =
-        actions.iter().filter(|action| !is_folder(&action.present) || !is_folder(&action.wanted));
-    let unsteady: HashSet<_> = unsteady.map(|action| action.path.as_os_str()).collect();
-    let anchor = |action: &Action| {
-        let mut above = action.path().ancestors().skip(1).map(Path::as_os_str);
-        above.find(|folder| !unsteady.contains(folder)).map_or(1, |folder| folder.len() as u32)
-    };
-    actions.iter().map(anchor).collect()
-}
-
-impl Intent {
-    /// Where an action's entry waits, if it has one that must.
-    pub fn staged_path(&self, index: usize) -> Option<PathBuf> {
-        let action = &self.actions[index];
-        action
-            .wanted
-            .as_ref()
-            .filter(|wanted| wanted.kind != Kind::Folder && action.source != Source::InPlace)?;
-        let anchor =
-            Path::new(OsStr::from_bytes(&action.path.as_bytes()[..self.anchors[index] as usize]));
-        Some(anchor.join(&self.stage_name).join(index.to_string()))
-    }
-
-    pub fn stages(&self) -> BTreeSet<PathBuf> {
-        let staged = (0..self.actions.len()).filter_map(|index| self.staged_path(index));
-        staged.filter_map(|path| path.parent().map(Path::to_owned)).collect()
-    }
-
-    /// The folders that must be made writable, each with its mode.
-    pub fn closed_folders(&self) -> impl Iterator<Item = (&Path, u32)> {
-        self.actions.iter().filter_map(|action| {
-            let present = action.present.as_ref().filter(|present| present.kind == Kind::Folder)?;
-            (present.mode & OPEN_FOLDER != OPEN_FOLDER).then_some((action.path(), present.mode))
-        })
-    }
-}
 
 pub fn set_mode(disk: &Disk, real: &Path, mode: u32) -> io::Result<()> {
     let handle = disk.open(real, OFlags::PATH)?;
@@ -92,10 +31,9 @@ pub fn set_mode(disk: &Disk, real: &Path, mode: u32) -> io::Result<()> {
 
 /// Only root can give an entry back to another owner.
 pub fn set_owner(folder: &OwnedFd, name: &OsStr, wanted: &Entry) {
-    if wanted.owner != (0, 0)
-        && wanted.owner
-            != (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
-    {
+    let own = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    // An entry that was recorded without an owner has zeros.
+    if wanted.owner != (0, 0) && wanted.owner != own {
         let (user, group) = (Uid::from_raw(wanted.owner.0), Gid::from_raw(wanted.owner.1));
         let _ =
             rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
@@ -175,14 +113,8 @@ impl Maker<'_> {
         let Some(wanted) = &action.wanted else { return Ok(()) };
         let disk = &self.store.disk;
         let (folder, name) = disk.parent(staged)?;
-        let create = || -> io::Result<File> {
-            Ok(paths::open_in(
-                &folder,
-                name.as_ref(),
-                OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
-            )?
-            .into())
-        };
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        let create = || paths::open_in(&folder, name.as_ref(), flags).map(File::from);
         let file = match &wanted.kind {
             Kind::Link(text) => rustix::fs::symlinkat(text, &folder, name).map(|()| None)?,
             Kind::Fifo => {
@@ -227,7 +159,10 @@ impl Maker<'_> {
         match file {
             Some(file) => {
                 rustix::fs::fchmod(&file, Mode::from_raw_mode(wanted.mode))?;
-                Ok(if self.syncs_each { file.sync_all() } else { Ok(()) }?)
+                if self.syncs_each {
+                    file.sync_all()?;
+                }
+                Ok(())
             }
             None => Ok(set_mode(disk, staged, wanted.mode)?),
         }
