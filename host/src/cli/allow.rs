@@ -82,10 +82,14 @@ impl Options {
 
         let file = &config.locations.config;
         edit::edit(file, |document| {
-            values.iter().try_for_each(|value| match self.remove {
-                true => target.remove(document, value),
-                false => target.add(document, value),
-            })
+            for value in &values {
+                if self.remove {
+                    target.remove(document, value)?;
+                } else {
+                    target.add(document, value)?;
+                }
+            }
+            Ok(())
         })?;
         let verb = if self.remove { "Removed" } else { "Allowed" };
         let place = match &target.section {

@@ -127,29 +127,27 @@ impl Options {
                 say!("{}", terminal_safe_json(String::from_utf8_lossy(&line).trim_end()))?;
                 continue;
             }
-            let outcome = serde_json::to_value(record.outcome)?;
-            let head = format!(
-                "{} {} {} {} {}ms",
-                record.time,
-                record.caller,
-                record.tool,
-                outcome.as_str().unwrap_or_default(),
-                record.ms
-            );
-            let parts: Vec<_> = [head]
-                .into_iter()
-                .chain(record.unconfined.then(|| "UNCONFINED".to_owned()))
-                .chain(record.subject)
-                .chain(record.hosts)
-                .chain(record.denied)
-                .chain(record.worktree.or(record.project).map(|folder| format!("project={folder}")))
-                .chain(record.session.map(|id| format!("session={id}")))
-                .chain(record.call.map(|id| format!("call={id}")))
-                .collect();
-            say!("{}", printable(&parts.join("  ")))?;
+            say!("{}", printable(&line_of(record)?))?;
         }
         Ok(())
     }
+}
+
+fn line_of(record: Record) -> Result<String> {
+    let outcome = serde_json::to_value(record.outcome)?;
+    let (outcome, Record { time, caller, tool, ms, .. }) =
+        (outcome.as_str().unwrap_or_default(), &record);
+    let mut parts = vec![format!("{time} {caller} {tool} {outcome} {ms}ms")];
+    if record.unconfined {
+        parts.push("UNCONFINED".to_owned());
+    }
+    parts.extend(record.subject);
+    parts.extend(record.hosts);
+    parts.extend(record.denied);
+    parts.extend(record.worktree.or(record.project).map(|folder| format!("project={folder}")));
+    parts.extend(record.session.map(|id| format!("session={id}")));
+    parts.extend(record.call.map(|id| format!("call={id}")));
+    Ok(parts.join("  "))
 }
 
 /// JSON escapes only the controls below the space.

@@ -1,8 +1,8 @@
-//! `token`. It reads no config file, so a broken one cannot stand in the way of revoking.
+//! `token`. It needs no config file, so a broken one cannot stand in the way of revoking.
 
 use super::say;
 use crate::auth::tokens::{self, Token, TokenFile};
-use crate::config::{Flags, Locations, SHELL};
+use crate::config::{Config, Flags, Locations, SHELL};
 use crate::random::random_hex;
 use crate::registry::{BUILT_IN_NAMES, plugin_files};
 use crate::suggest::suggestion;
@@ -51,12 +51,9 @@ impl Command {
 
 fn check_scopes(scopes: &[String], at: &Locations, flags: &Flags) -> Result<()> {
     let mut plugins: Vec<_> = plugin_files(&at.plugins).into_keys().collect();
-    plugins.extend(
-        crate::config::Config::load(flags)
-            .iter()
-            .flat_map(|config| config.configured_servers())
-            .cloned(),
-    );
+    if let Ok(config) = Config::load(flags) {
+        plugins.extend(config.configured_servers().cloned());
+    }
     let known =
         || BUILT_IN_NAMES.into_iter().chain([SHELL]).chain(plugins.iter().map(String::as_str));
     for scope in scopes {
@@ -130,16 +127,15 @@ fn list(file: &TokenFile) -> Result<()> {
 fn revoke(file: &TokenFile, which: &str) -> Result<()> {
     let digest = tokens::digest(which.trim());
     let revoked = file.change(|tokens| {
-        match tokens
-            .extract_if(.., |token| {
-                token.name == which || token.id() == which || token.sha256 == digest
-            })
-            .count()
-        {
+        let is_meant = |token: &mut Token| {
+            token.name == which || token.id() == which || token.sha256 == digest
+        };
+        let count = tokens.extract_if(.., is_meant).count();
+        if count == 0 {
             // It may be a token, so it is not repeated.
-            0 => bail!("no token has that name, id or secret; see `combined-mcp token list`"),
-            count => Ok(count),
+            bail!("no token has that name, id or secret; see `combined-mcp token list`");
         }
+        Ok(count)
     })?;
     Ok(say!("Revoked {revoked} token{}.", if revoked == 1 { "" } else { "s" })?)
 }

@@ -3,6 +3,7 @@
 use super::add::{anchor_program, is_this_program};
 use crate::config::Locations;
 use crate::environment::variable;
+use crate::paths::expand;
 use crate::rules::PROJECT;
 use anyhow::{Context, Result, bail};
 use regex::Regex;
@@ -81,6 +82,39 @@ fn workspace_of(file: &Path) -> PathBuf {
 }
 
 fn entry(written: &Value, workspace: &Path, at: &Locations) -> Result<Entry> {
+    let words = command_words(written)?;
+    let mut command = words.iter().map(|word| fill(word, workspace)).collect::<Result<Vec<_>>>()?;
+    let cwd = written["cwd"].as_str().map(|cwd| fill(cwd, workspace)).transpose()?;
+
+    let start = expand(
+        in_workspace(cwd.as_deref().unwrap_or("."), workspace).as_ref(),
+        &at.home,
+        workspace,
+    );
+    // Its program stays this workspace's. Another project must not get to put its own in that place.
+    let mut anchored: Vec<_> = command.iter().map(|word| in_workspace(word, workspace)).collect();
+    anchor_program(&mut anchored, &start);
+    for (index, (word, anchored)) in command.iter_mut().zip(anchored).enumerate() {
+        if index == 0 || crate::hosted::is_script(anchored.as_ref()) {
+            *word = anchored;
+        }
+    }
+    let cwd = cwd.map(|cwd| {
+        if cwd.starts_with(['$', '~']) { cwd } else { start.to_string_lossy().into_owned() }
+    });
+
+    let mut notes = Vec::new();
+    let env = variables_of(written, workspace, at, &mut notes)?;
+    let is_enabled = written["disabled"] != true && written["enabled"] != false;
+    Ok(Entry { command, cwd, env, is_enabled, notes })
+}
+
+fn in_workspace(path: &str, workspace: &Path) -> String {
+    path.replace(PROJECT, &workspace.to_string_lossy())
+}
+
+/// The program and its arguments, as they are written.
+fn command_words(written: &Value) -> Result<Vec<String>> {
     let Some(program) = written["command"].as_str().filter(|program| !program.trim().is_empty())
     else {
         if REMOTE_KEYS.iter().any(|key| written.get(key).is_some()) {
@@ -108,34 +142,20 @@ fn entry(written: &Value, workspace: &Path, at: &Locations) -> Result<Entry> {
     if CONTAINER_ENGINES.iter().any(|engine| Path::new(&words[0]).ends_with(engine)) {
         bail!("it starts a container, which no sandbox of ours could hold");
     }
-    let mut command = words.iter().map(|word| fill(word, workspace)).collect::<Result<Vec<_>>>()?;
-    let cwd = written["cwd"].as_str().map(|cwd| fill(cwd, workspace)).transpose()?;
-    let in_workspace = |path: &str| path.replace(PROJECT, &workspace.to_string_lossy());
-    let start = crate::paths::expand(
-        in_workspace(cwd.as_deref().unwrap_or(".")).as_ref(),
-        &at.home,
-        workspace,
-    );
-    // Its program stays this workspace's. Another project must not get to put its own in that place.
-    let mut anchored: Vec<_> = command.iter().map(|word| in_workspace(word)).collect();
-    anchor_program(&mut anchored, &start);
-    for (index, (word, anchored)) in command.iter_mut().zip(anchored).enumerate() {
-        if index == 0 || crate::hosted::is_script(anchored.as_ref()) {
-            *word = anchored;
-        }
-    }
-    let cwd = cwd.map(|cwd| {
-        if cwd.starts_with(['$', '~']) { cwd } else { start.to_string_lossy().into_owned() }
-    });
+    Ok(words)
+}
 
-    let mut notes = Vec::new();
+/// Those of `envFile`, and over them those of `env`.
+fn variables_of(
+    written: &Value,
+    workspace: &Path,
+    at: &Locations,
+    notes: &mut Vec<String>,
+) -> Result<Vec<(String, Variable)>> {
     let mut variables = Map::new();
     if let Some(file) = written["envFile"].as_str() {
-        let path = crate::paths::expand(
-            in_workspace(&fill(file, workspace)?).as_ref(),
-            &at.home,
-            workspace,
-        );
+        let path =
+            expand(in_workspace(&fill(file, workspace)?, workspace).as_ref(), &at.home, workspace);
         match std::fs::read_to_string(&path) {
             Ok(text) => variables.extend(env_file(&text)),
             Err(error) => {
@@ -151,11 +171,10 @@ fn entry(written: &Value, workspace: &Path, at: &Locations) -> Result<Entry> {
     let mut env = Vec::new();
     for (name, value) in variables.into_iter().filter(|(_, value)| !value.is_null()) {
         let text = scalar(&value).with_context(|| format!("its variable {name} is not text"))?;
-        let value = variable_value(&name, &text, workspace, &mut notes)?;
+        let value = variable_value(&name, &text, workspace, notes)?;
         env.push((name, value));
     }
-    let is_enabled = written["disabled"] != true && written["enabled"] != false;
-    Ok(Entry { command, cwd, env, is_enabled, notes })
+    Ok(env)
 }
 
 /// Cursor takes a whole command line in `command`.

@@ -130,12 +130,22 @@ fn write_table(
         (InlineTable::new(), InlineTable::new(), Vec::new());
     for (name, value) in &entry.env {
         let hosts = tokens::hosts_for(name, value, &entry.env);
+        if hosts.is_empty() {
+            match value {
+                Variable::Plain(text) => env.insert(name, text.into()),
+                Variable::Inherited(source) => {
+                    env.insert(name, Value::from_iter([("from_env", source)]))
+                }
+            };
+            if tokens::is_credential(name) {
+                entry.notes.push(format!(
+"{name} stays a variable that the server can read, since its hosts are not known"
+));
+            }
+            continue;
+        }
         let mut source = match value {
             Variable::Inherited(source) => InlineTable::from_iter([("from_env", source)]),
-            Variable::Plain(text) if hosts.is_empty() => {
-                env.insert(name, text.into());
-                InlineTable::new()
-            }
             Variable::Plain(token) => {
                 let file =
                     tokens::folder(at).join(format!("{}-{}", path[path.len() - 1], short_id()));
@@ -145,15 +155,7 @@ fn write_table(
                 InlineTable::from_iter([("from_file", path_argument(&file))])
             }
         };
-        if hosts.is_empty() {
-            env.get_or_insert(name, source);
-            if tokens::is_credential(name) {
-                entry.notes.push(format!(
-                    "{name} stays a variable that the server can read, since its hosts are not known"
-                ));
-            }
-            continue;
-        }
+
         entry
             .notes
             .push(format!("{name} is now a secret, which goes only to {}", hosts.join(", ")));

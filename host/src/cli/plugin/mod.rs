@@ -1,10 +1,12 @@
 //! `plugin`.
 
+mod needs;
+
 use super::{call, download, say, scaffold};
-use crate::config::{Config, Flags, KeyKind, Table, edit, keys_of};
-use crate::denial::holds_credentials;
+use crate::config::{Config, Flags, edit};
+
 use crate::dispatch::Dispatcher;
-use crate::paths;
+
 use crate::private_files::create_private_folder;
 use crate::registry::{BUILT_IN_NAMES, built_ins, check_plugin_name, plugin_files};
 use crate::text::printable;
@@ -165,10 +167,10 @@ async fn inspect(config: &Config, which: &str) -> Result<()> {
             Code::from_file(file, None, &host).await.with_context(|| file.display().to_string())?
         }
         None => {
-            built_ins()
+            let (_, code) = built_ins()
                 .find(|(name, _)| *name == which)
-                .with_context(|| format!("there is no plugin named {which}"))?
-                .1
+                .with_context(|| format!("there is no plugin named {which}"))?;
+            code
         }
     };
     let name = Path::new(which).file_stem().unwrap_or_default().to_string_lossy();
@@ -184,20 +186,14 @@ async fn describe(
     let (manifest, digest, imports) =
         (&code.description.manifest, &code.description.digest, code.imports(host).await?);
     say!("sha256: {digest}")?;
-    let sections: [(_, Vec<String>); 4] = [
-        (
-            "Tools",
-            manifest.tools.iter().map(|definition| call::tool_line(&definition.tool)).collect(),
-        ),
-        ("Prompts", manifest.prompts.iter().map(|prompt| prompt.name.clone()).collect()),
-        (
-            "Resource templates",
-            manifest
-                .resource_templates
-                .iter()
-                .map(|template| template.uri_template.clone())
-                .collect(),
-        ),
+    let tools = manifest.tools.iter().map(|definition| call::tool_line(&definition.tool));
+    let prompts = manifest.prompts.iter().map(|prompt| prompt.name.clone());
+    let templates =
+        manifest.resource_templates.iter().map(|template| template.uri_template.clone());
+    let sections = [
+        ("Tools", tools.collect()),
+        ("Prompts", prompts.collect()),
+        ("Resource templates", templates.collect()),
         ("Imports", imports.clone()),
     ];
     for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -205,70 +201,5 @@ async fn describe(
         lines.iter().try_for_each(|line| say!("  {}", printable(line)))?;
     }
 
-    suggest_grants(config, name, &manifest.needs, &imports)
-}
-
-/// Prints an `allow` line for each grant that the plugin asks for, or else that it could use.
-fn suggest_grants(config: &Config, name: &str, needs: &str, imports: &[String]) -> Result<()> {
-    let is_valid = |needs: &toml::Table| needs.clone().try_into::<Table>().is_ok();
-    let Some(needs) = needs.parse().ok().filter(is_valid) else {
-        return Ok(say!("\nWhat it says that it needs is not a valid plugin table.")?);
-    };
-    if needs.is_empty() {
-        let keys = [
-            ("wasi:filesystem/", "read, write"),
-            ("wasi:http/", "hosts"),
-            ("wasi:config/", "env"),
-            ("combined-mcp:plugin/run@", "run"),
-            ("combined-mcp:plugin/store@", "store"),
-            ("combined-mcp:plugin/project-store@", "store"),
-        ];
-        let is_imported = |import: &str| imports.iter().any(|name| name.starts_with(import));
-        let usable = keys.iter().filter(|(import, _)| is_imported(import));
-        let mut usable: Vec<_> = usable.map(|(_, keys)| *keys).collect();
-        usable.dedup();
-        if !usable.is_empty() {
-            say!(
-                "\nIt asks for no grant. With `combined-mcp allow` it could use: {}",
-                usable.join(", ")
-            )?;
-        }
-        return Ok(());
-    }
-    say!("\nIt gets only what you grant. It asks for these; check each before you paste it:")?;
-    let grantee = config.grantee(name);
-    for (key, kind) in keys_of(name) {
-        let mut values = needs.get(key).map(words_of).unwrap_or_default();
-        if kind == KeyKind::Paths {
-            for path in values.extract_if(.., |path| is_unsafe_to_offer(config, path)) {
-                say!("# Not offered, since it may hold credentials: {key} {}", printable(&path))?;
-            }
-        }
-        if let Some(line) = grantee.allow(key, &values).filter(|_| !values.is_empty()) {
-            say!("{line}")?;
-        }
-    }
-    Ok(())
-}
-
-fn is_unsafe_to_offer(config: &Config, written: &str) -> bool {
-    let at = &config.locations;
-    let real = paths::resolve(&paths::expand(written.as_ref(), &at.home, &at.current), true);
-    real.is_ok_and(|found| holds_credentials(&found.real, &at.real_home()))
-}
-
-/// A value of a plugin's table as arguments of `allow`.
-fn words_of(value: &toml::Value) -> Vec<String> {
-    match value {
-        toml::Value::String(text) => vec![text.clone()],
-        toml::Value::Array(items) => items.iter().flat_map(words_of).collect(),
-        toml::Value::Table(variables) => {
-            let word = |(name, value): (&String, &toml::Value)| match value.as_str() {
-                Some(plain) => format!("{name}={plain}"),
-                None => name.clone(),
-            };
-            variables.iter().map(word).collect()
-        }
-        other => vec![other.to_string()],
-    }
+    needs::suggest_grants(config, name, &manifest.needs, &imports)
 }
