@@ -286,6 +286,17 @@ fn deny_binds_commands_also_for_a_file_that_is_made_later() {
 }
 
 #[test]
+fn a_commit_that_takes_in_a_denied_file_names_the_rule() {
+    in_both_tiers(|world| {
+        let mut client = world.config("deny = [\"**/*.key\"]").client();
+        client.shell("git init -q").ok();
+        world.write("keys/deploy.key", "SECRET");
+        let denial = client.err("gitCommit", json!({"message": "all"}));
+        has(&denial, if world.has_namespaces() { "matches deny" } else { "no namespaces" });
+    });
+}
+
+#[test]
 fn the_command_that_breaks_a_limit_is_stopped_and_the_others_go_on() {
     in_both_tiers(|world| {
         let mut client = world.config("[shell]\nmemory = \"60MB\"\ntasks = 12").client();

@@ -13,6 +13,8 @@ pub const DENIED: &[&str] = &[
     "read-only file system",
     "os error 13",
     "accessdenied",
+    // Git says this of a file that `deny` has covered with a device.
+    "can only add regular files",
 ];
 pub const MISSING: &[&str] =
     &["no such file", "enoent", "not found", "nonexistent", "not a git repository: /"];

@@ -17,7 +17,7 @@ use crate::platform::linux::tracee::{Answer, Tracee};
 use crate::policy::wire::Refusal;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, inotify};
-use rustix::io::{Result};
+use rustix::io::Result;
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
 
