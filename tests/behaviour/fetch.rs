@@ -296,6 +296,7 @@ fn bad_urls_and_bad_servers_get_a_clear_error() {
     assert!(peak_memory(&client.process) < 200 << 20);
     has(client.err("fetchUrl", json!({"url": "no scheme"})), "https://");
     has(client.err("fetchUrl", json!({"url": "file:///x"})), "not file:");
+    has(client.err("fetchUrl", json!({"url": "localhost:3000/x"})), "must start with https://");
     for depth in [1000, 200_000] {
         has(fetch(HTML, "<div>".repeat(depth), "").err(), "nested");
     }

@@ -7,7 +7,7 @@ use combined_mcp_sdk::{Result, bail, limits};
 use cookie_store::CookieStore;
 use percent_encoding::percent_decode_str;
 use std::cmp::Reverse;
-use url::{Position, Url};
+use url::{ParseError, Position, Url};
 
 const USER_AGENT: &str = concat!("combined-mcp/", env!("CARGO_PKG_VERSION"));
 const ACCEPT: &str = "text/markdown, text/html;q=0.9, */*;q=0.8";
@@ -23,12 +23,14 @@ pub struct Session {
 
 impl Session {
     pub fn new(given: &str, deadline: Deadline) -> Result<Self> {
-        let url = Url::parse(given).map_err(|error| match error {
-            url::ParseError::RelativeUrlWithoutBase => {
-                format!("url: \"{given}\" must start with https:// or http://")
-            }
-            other => format!("url: \"{given}\" is not valid: {other}"),
-        })?;
+        let url = match Url::parse(given) {
+            Err(ParseError::RelativeUrlWithoutBase) => None,
+            Err(other) => bail!("url: \"{given}\" is not valid: {other}"),
+            // In `localhost:3000`, the parser takes the host for a scheme.
+            Ok(url) if url.path().starts_with(|first: char| first.is_ascii_digit()) => None,
+            Ok(url) => Some(url),
+        };
+        let Some(url) = url else { bail!("url: \"{given}\" must start with https:// or http://") };
         check_scheme(&url)?;
         Ok(Self { url, deadline, cookies: CookieStore::default(), sent_cookies: false, hops: 0 })
     }
