@@ -91,7 +91,9 @@ fn is_mostly_utf8(body: &[u8]) -> bool {
     let (mut valid, mut invalid) = (0, 0);
     for chunk in body.utf8_chunks() {
         valid += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
-        invalid += chunk.invalid().len().min(1);
+        if !chunk.invalid().is_empty() {
+            invalid += 1;
+        }
     }
     valid > 2 * invalid
 }

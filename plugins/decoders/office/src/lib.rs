@@ -9,11 +9,10 @@ mod sheet;
 mod xml;
 
 use combined_mcp_decoder::{Guest, Part, Request, Result, export_decoder};
-use package::Package;
+use package::{ENCRYPTED, Package};
 use std::io::{Cursor, Read};
 
 const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1";
-const ENCRYPTED: &str = "the file is encrypted and needs a password; save a copy without one";
 const READABLE: &str = "PDF, DOCX, XLSX, XLS, PPTX, ODT, ODS, ODP or notebook";
 
 struct Decoder;

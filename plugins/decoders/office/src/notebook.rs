@@ -19,9 +19,9 @@ const TEXT_TYPES: [&str; 5] =
     ["text/markdown", "text/latex", "text/plain", "application/json", "text/html"];
 
 pub fn read(json: &str) -> Result<String> {
-    let notebook: Value = serde_json::from_str(json).map_err(|error| match error.is_eof() {
-        true => format!("the notebook is truncated: {error}"),
-        false => format!("the notebook is not valid JSON: {error}"),
+    let notebook: Value = serde_json::from_str(json).map_err(|error| {
+        let fault = if error.is_eof() { "truncated" } else { "not valid JSON" };
+        format!("the notebook is {fault}: {error}")
     })?;
     // Version 3 kept them in a worksheet.
     let cells = notebook["cells"].as_array().or(notebook["worksheets"][0]["cells"].as_array());
@@ -169,7 +169,9 @@ fn without_base64(text: &str) -> String {
         let looks_encoded =
             (is_long || is_line) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
         if looks_encoded || (plain.ends_with(";base64,") && !run.is_empty()) {
-            plain.truncate(plain.strip_suffix(";base64,").unwrap_or(&plain).len());
+            if let Some(before) = plain.strip_suffix(";base64,") {
+                plain.truncate(before.len());
+            }
             let _ = write!(plain, "[{} encoded bytes]{}", run.len(), &piece[run.len()..]);
         } else {
             plain += piece;

@@ -1,12 +1,12 @@
 //! The ZIP archive that holds a document's parts.
 
-use crate::ENCRYPTED;
 use combined_mcp_decoder::Result;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io::{Cursor, Read};
 use zip::ZipArchive;
 
+pub const ENCRYPTED: &str = "the file is encrypted and needs a password; save a copy without one";
 /// Real XML shrinks to a tenth or a fiftieth, and a bomb to a thousandth.
 const MOST_RATIO: u64 = 100;
 /// So much may be unpacked whatever the ratio.

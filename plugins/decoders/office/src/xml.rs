@@ -21,7 +21,8 @@ pub struct Tag<'a> {
 impl<'a> Tag<'a> {
     fn new(start: BytesStart<'a>) -> Self {
         let whole = start.name().0;
-        let name = whole.bytes().position(|byte| byte == b':').map_or(0, |at| at + 1)..whole.len();
+        let after_prefix = whole.bytes().position(|byte| byte == b':').map_or(0, |at| at + 1);
+        let name = after_prefix..whole.len();
         Self { start, name }
     }
 

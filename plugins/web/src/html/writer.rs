@@ -173,7 +173,7 @@ impl Writer {
             || content.chars().nth(1).is_none()
             || unsigned.chars().all(char::is_alphanumeric)
         {
-            self.bare_script = Some(self.text.len()).filter(|_| !is_footnote);
+            self.bare_script = if is_footnote { None } else { Some(self.text.len()) };
             self.push(content);
         } else {
             self.text.extend(["(", content, ")"]);

@@ -1,6 +1,8 @@
 //! Headings, paragraphs, lists, tables and notes, one after another.
 
-use super::{Line, on_one_line, placeholder, spend, table};
+use super::line::Line;
+use super::table;
+use super::text::{on_one_line, placeholder, spend};
 use std::collections::HashSet;
 
 const INDENT: &str = "    ";

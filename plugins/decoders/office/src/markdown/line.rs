@@ -1,6 +1,6 @@
 //! The text of one paragraph, with the styles that have a meaning.
 
-use super::{link_target, spend};
+use super::text::{link_target, spend};
 use combined_mcp_markdown::{Escaper, is_plain};
 use std::rc::Rc;
 
@@ -42,6 +42,29 @@ pub struct Style {
     pub bold: bool,
     pub italic: bool,
     pub script: Script,
+}
+
+/// What a document's style sets. The rest comes from the text around.
+#[derive(Clone, Copy, Default)]
+pub struct StyleSettings {
+    pub bold: Option<bool>,
+    pub italic: Option<bool>,
+    pub struck: Option<bool>,
+    pub hidden: Option<bool>,
+    pub script: Option<Script>,
+}
+
+impl StyleSettings {
+    pub fn applied_to(&self, around: &Style) -> Style {
+        Style {
+            bold: self.bold.unwrap_or(around.bold),
+            italic: self.italic.unwrap_or(around.italic),
+            struck: self.struck.unwrap_or(around.struck),
+            hidden: self.hidden.unwrap_or(around.hidden),
+            script: self.script.unwrap_or(around.script),
+            ..around.clone()
+        }
+    }
 }
 
 struct Span {
@@ -189,7 +212,10 @@ impl Writer {
                 self.text.extend([open, core, close, "(", &link_target(address), ")"]);
             }
             (Layer::Script, _) if is_one_term(core) => {
-                self.bare_script = Some(self.text.len() + 1).filter(|_| rest == core);
+                let ends_in_space = rest != core;
+                if !ends_in_space {
+                    self.bare_script = Some(self.text.len() + 1);
+                }
                 self.text.extend([&open[..1], core]);
             }
             _ => self.text.extend([open, core, close]),

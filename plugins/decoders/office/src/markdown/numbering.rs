@@ -1,6 +1,6 @@
 //! The numbers of list items and headings. Files do not store them, yet the text refers to them.
 
-use super::{on_one_line, spend};
+use super::text::{on_one_line, spend};
 
 pub const LEVELS: usize = 10;
 
@@ -35,8 +35,8 @@ impl Counter {
     pub fn next(&mut self, levels: &[ListLevel], level: usize, number: Option<u32>) -> String {
         let level = level.min(LEVELS - 1);
         let Some(own) = levels.get(level) else { return String::new() };
-        self.0[level] =
-            number.or(self.0[level].map(|last| last.saturating_add(1))).or(Some(own.start));
+        let following = self.0[level].map_or(own.start, |last| last.saturating_add(1));
+        self.0[level] = Some(number.unwrap_or(following));
         self.restart_below(level);
         if own.numerals == Numerals::Bullet {
             return String::new();

@@ -9,6 +9,7 @@ const MOST_PADDED_COLUMNS: usize = 64;
 /// Adds ` text |`.
 pub fn push_cell(to: &mut String, text: &str) {
     to.push(' ');
+    // In UTF-8, the line breaks beyond ASCII start with one of these two bytes.
     if text.bytes().all(|byte| byte >= b' ' && !matches!(byte, b'|' | 0xC2 | 0xE2)) {
         to.push_str(text);
     } else {

@@ -2,7 +2,8 @@
 
 use super::Reader;
 use crate::markdown::{
-    Blocks, Counter, Line, ListLevel, MERGED_LEFT, MERGED_UP, Numerals, Style, placeholder,
+    Blocks, Counter, Line, ListLevel, MERGED_LEFT, MERGED_UP, Numerals, Style, on_one_line,
+    placeholder,
 };
 use crate::xml::{self, Element};
 use combined_mcp_decoder::Result;
@@ -202,5 +203,5 @@ pub fn picture(frame: &Element) -> String {
 /// As its author typed it, which the file keeps beside the MathML.
 pub fn formula(root: &Element) -> Option<String> {
     let typed = root.find("annotation").unwrap_or(root);
-    (root.name() == "math").then(|| format!("${}$", crate::markdown::on_one_line(&typed.text())))
+    (root.name() == "math").then(|| format!("${}$", on_one_line(&typed.text())))
 }

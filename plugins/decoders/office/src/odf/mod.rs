@@ -7,9 +7,8 @@ mod styles;
 pub use inline::comment;
 pub use styles::Styles;
 
-use crate::ENCRYPTED;
-use crate::markdown::{Blocks, Change, Counter};
-use crate::package::Package;
+use crate::markdown::{Blocks, Change, Comment, Counter};
+use crate::package::{ENCRYPTED, Package};
 use crate::xml::{self, Element};
 use combined_mcp_decoder::{Result, select_pages};
 use std::collections::HashMap;
@@ -90,7 +89,7 @@ pub struct Reader<'e> {
     change: Change,
     /// Each footnote's label and text.
     notes: Vec<(String, String)>,
-    comments: Vec<crate::markdown::Comment>,
+    comments: Vec<Comment>,
     /// The names and places in `comments` of those whose text is still going on.
     quoting: Vec<(String, usize)>,
     headings: Counter,

@@ -1,16 +1,12 @@
 //! The styles that carry a meaning: of text, of lists, and those that hide a slide or a sheet.
 
-use crate::markdown::{LEVELS, ListLevel, Numerals, Script, Style};
+use crate::markdown::{LEVELS, ListLevel, Numerals, Script, Style, StyleSettings};
 use crate::xml::{Element, Tag, ancestry};
 use std::collections::HashMap;
 
 #[derive(Clone, Copy, Default)]
 struct Settings {
-    bold: Option<bool>,
-    italic: Option<bool>,
-    struck: Option<bool>,
-    hidden: Option<bool>,
-    script: Option<Script>,
+    text: StyleSettings,
     heading_level: Option<usize>,
     hides_whole: bool,
 }
@@ -61,15 +57,7 @@ impl Styles {
     }
 
     pub fn of_text(&self, tag: &Tag, around: &Style) -> Style {
-        let settings = self.of(tag);
-        Style {
-            bold: settings.bold.unwrap_or(around.bold),
-            italic: settings.italic.unwrap_or(around.italic),
-            struck: settings.struck.unwrap_or(around.struck),
-            hidden: settings.hidden.unwrap_or(around.hidden),
-            script: settings.script.unwrap_or(around.script),
-            ..around.clone()
-        }
+        self.of(tag).text.applied_to(around)
     }
 
     /// For a plain paragraph that has the style of a title or a heading.
@@ -97,12 +85,12 @@ impl Settings {
             for (name, value) in properties.raw_attributes() {
                 match name {
                     "font-weight" => {
-                        self.bold = Some(matches!(&*value, "bold" | "700" | "800" | "900"))
+                        self.text.bold = Some(matches!(&*value, "bold" | "700" | "800" | "900"))
                     }
-                    "font-style" => self.italic = Some(value != "normal"),
-                    "text-line-through-style" => self.struck = Some(value != "none"),
-                    "text-position" => self.script = Some(Script::at_height(&value)),
-                    "display" if is_text => self.hidden = Some(value == "none"),
+                    "font-style" => self.text.italic = Some(value != "normal"),
+                    "text-line-through-style" => self.text.struck = Some(value != "none"),
+                    "text-position" => self.text.script = Some(Script::at_height(&value)),
+                    "display" if is_text => self.text.hidden = Some(value == "none"),
                     "display" | "visibility" => {
                         self.hides_whole = matches!(&*value, "false" | "hidden")
                     }

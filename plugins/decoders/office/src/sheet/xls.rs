@@ -3,8 +3,8 @@
 use super::biff::{Fields, Records};
 use super::numbers::Formats;
 use super::{Position, Sheet, write_sheets};
-use crate::ENCRYPTED;
 use crate::markdown::Comment;
+use crate::package::ENCRYPTED;
 use combined_mcp_decoder::Result;
 use encoding_rs::{Encoding, WINDOWS_1252};
 use std::collections::HashMap;
@@ -156,7 +156,9 @@ impl SheetReader<'_> {
                 }
                 STRING => {
                     let text = fields.counted_text(self.workbook.code_page).unwrap_or_default();
-                    self.formula.take().into_iter().for_each(|at| self.sheet.set(at, &text));
+                    if let Some(at) = self.formula.take() {
+                        self.sheet.set(at, &text);
+                    }
                 }
                 // The values are worth having even if one of these is not as it should be.
                 _ => drop(self.other(kind, &mut fields)),
@@ -184,6 +186,7 @@ impl SheetReader<'_> {
                 let [value, is_error] = fields.bytes()?;
                 self.sheet.set(at, constant(value, is_error != 0));
             }
+            // A formula's result is a number, unless it ends in 0xFFFF and starts with its kind.
             _ => match fields.bytes::<8>()? {
                 [0, .., 0xFF, 0xFF] => self.formula = Some(at),
                 [kind @ (1 | 2), _, value, .., 0xFF, 0xFF] => {

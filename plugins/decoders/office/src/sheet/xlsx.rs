@@ -85,11 +85,13 @@ fn unescaped(text: Cow<'_, str>) -> Cow<'_, str> {
         let character =
             digits.and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?));
         plain += before;
-        match character {
-            Some(character) => plain.push(character),
-            None => plain += "_x",
+        if let Some(character) = character {
+            plain.push(character);
+            rest = &after[5..];
+        } else {
+            plain += "_x";
+            rest = after;
         }
-        rest = &after[if character.is_some() { 5 } else { 0 }..];
     }
     (plain + rest).into()
 }
@@ -123,7 +125,9 @@ impl Workbook<'_> {
                     sheet.hide_columns(first..=last);
                 }
                 "mergeCell" => {
-                    range(&tag).into_iter().for_each(|(first, last)| sheet.merge(first, last))
+                    if let Some((first, last)) = range(&tag) {
+                        sheet.merge(first, last);
+                    }
                 }
                 "hyperlink" => {
                     if let (Some((at, _)), Some(address)) = (range(&tag), links.target(&tag)) {

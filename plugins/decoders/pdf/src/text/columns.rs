@@ -4,7 +4,7 @@
 //! both sides splits the rows into four parts: above, left, right and below. Each is split again.
 
 use super::characters::is_right_to_left;
-use super::rows::{LEAST_GUTTER, Layer, Row, right_edge, rows, runs};
+use super::rows::{LEAST_GUTTER, Layer, Row, left_margin, right_edge, rows, runs, usual_gap};
 use super::side::Side;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -132,7 +132,7 @@ fn spans(row: &Row) -> Vec<Range<f32>> {
 
 /// The places just before those at which most text starts.
 fn candidates(rows: &[Row], spans: &[Vec<Range<f32>>]) -> Vec<f32> {
-    let margin = rows.iter().map(Row::left).fold(f32::MAX, f32::min);
+    let margin = left_margin(rows);
     let mut counts = BTreeMap::<i32, usize>::new();
     for (row, spans) in rows.iter().zip(spans) {
         for span in spans.iter().filter(|span| span.start > margin + 5.0 * row.size) {
@@ -147,9 +147,7 @@ fn candidates(rows: &[Row], spans: &[Vec<Range<f32>>]) -> Vec<f32> {
 /// A running head, a page number or the next heading may leave the gutter free by chance.
 fn without_ends_apart(rows: &[Row], run: Range<usize>) -> Range<usize> {
     let gap_above = |index: usize| rows[index].baseline - rows[index - 1].baseline;
-    let mut gaps: Vec<f32> = (run.start + 1..run.end).map(gap_above).collect();
-    gaps.sort_by(f32::total_cmp);
-    let usual_gap = gaps.get(gaps.len() / 3).copied().unwrap_or_default();
+    let usual_gap = usual_gap(&rows[run.clone()]);
     let is_apart = |index: &usize| {
         let size = rows[*index].size.min(rows[index - 1].size);
         gap_above(*index) > (APART * size).max(1.5 * usual_gap)

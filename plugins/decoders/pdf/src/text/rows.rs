@@ -107,3 +107,14 @@ pub fn runs(words: &[Word], gap: f32) -> impl Iterator<Item = &[Word]> {
 pub fn right_edge(words: &[Word]) -> f32 {
     words.iter().map(|word| word.right).fold(f32::MIN, f32::max)
 }
+
+pub fn left_margin(rows: &[Row]) -> f32 {
+    rows.iter().map(Row::left).fold(f32::MAX, f32::min)
+}
+
+/// From one baseline to the next, inside a paragraph. Up to two thirds of the gaps may be wider.
+pub fn usual_gap(rows: &[Row]) -> f32 {
+    let mut gaps: Vec<f32> = rows.windows(2).map(|two| two[1].baseline - two[0].baseline).collect();
+    gaps.sort_by(f32::total_cmp);
+    gaps.get(gaps.len() / 3).copied().unwrap_or_default()
+}

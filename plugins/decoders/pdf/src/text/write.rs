@@ -1,17 +1,14 @@
 //! A block of rows as lines of text.
 
 use super::characters::{is_right_to_left, is_unspaced};
-use super::rows::{CELL_GAP, LEAST_GUTTER, Row, WORD_GAP, Word};
+use super::rows::{CELL_GAP, LEAST_GUTTER, Row, WORD_GAP, Word, left_margin, usual_gap};
 use super::table::{Columns, tables};
 use unicode_bidi::{Level, ParagraphBidiInfo};
 
 const MOST_INDENT: f32 = 80.0;
 
 pub fn write_block(to: &mut String, rows: &[Row], text: &str) {
-    let margin = rows.iter().map(Row::left).fold(f32::MAX, f32::min);
-    let mut gaps: Vec<f32> = rows.windows(2).map(|two| two[1].baseline - two[0].baseline).collect();
-    gaps.sort_by(f32::total_cmp);
-    let usual_gap = gaps.get(gaps.len() / 3).copied().unwrap_or_default();
+    let (margin, usual_gap) = (left_margin(rows), usual_gap(rows));
     let mut previous: Option<&Row> = None;
     let lines = tables(rows)
         .flat_map(|(rows, columns)| rows.iter().map(move |row| (row, lines(row, &columns, text))));

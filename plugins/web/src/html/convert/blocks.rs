@@ -1,11 +1,11 @@
 //! Headings, lists, quotes and code blocks.
 
-use super::super::code;
-use super::super::list::{List, indent_under};
-use super::super::node::Node;
-use super::super::role::Kinds;
-use super::super::writer::{Gap, Mode};
 use super::Converter;
+use crate::html::code;
+use crate::html::list::{List, indent_under};
+use crate::html::node::Node;
+use crate::html::role::Kinds;
+use crate::html::writer::{Gap, Mode};
 
 impl<'a> Converter<'a> {
     pub(super) fn heading(&mut self, node: Node<'a>, level: u8) {

@@ -1,11 +1,11 @@
 //! What stands inside a line: links, images, code, scripts, formulas and form fields.
 
-use super::super::formula::Formula;
-use super::super::node::Node;
-use super::super::role::{Kinds, Role};
-use super::super::writer::{Gap, Mode, Span};
-use super::super::{code, links};
 use super::Converter;
+use crate::html::formula::Formula;
+use crate::html::node::Node;
+use crate::html::role::{Kinds, Role};
+use crate::html::writer::{Gap, Mode, Span};
+use crate::html::{code, links};
 
 impl<'a> Converter<'a> {
     pub(super) fn link(&mut self, node: Node<'a>) {

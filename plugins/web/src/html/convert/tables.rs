@@ -1,11 +1,11 @@
 //! Tables, as grids where Markdown can hold their cells.
 
-use super::super::appearance::{is_hidden, strike};
-use super::super::node::Node;
-use super::super::role::{Kinds, STRUCK_OUT};
-use super::super::table::{Layout, all_cells, measure, row_groups, rows};
-use super::super::writer::{Gap, Mode};
 use super::{Converter, HIDDEN};
+use crate::html::appearance::{is_hidden, strike};
+use crate::html::node::Node;
+use crate::html::role::{Kinds, STRUCK_OUT};
+use crate::html::table::{Layout, all_cells, measure, row_groups, rows};
+use crate::html::writer::{Gap, Mode};
 
 /// An empty cell adds three bytes to its row, and may widen the two lines of the head.
 const EMPTY_CELL_BYTES: usize = 6;

@@ -1,6 +1,6 @@
 //! What a paragraph or a run is, by its own settings and by the styles that it inherits from.
 
-use crate::markdown::{LEVELS, Script, Style};
+use crate::markdown::{LEVELS, Script, Style, StyleSettings};
 use crate::xml::{Element, ancestry};
 use std::collections::HashMap;
 
@@ -13,47 +13,23 @@ pub struct Settings {
     pub list_level: Option<usize>,
     /// The styles "List Bullet 2" and so on look nested, though each is a list of its own.
     pub extra_depth: usize,
-    pub text: TextSettings,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct TextSettings {
-    bold: Option<bool>,
-    italic: Option<bool>,
-    struck: Option<bool>,
-    hidden: Option<bool>,
-    script: Option<Script>,
+    pub text: StyleSettings,
 }
 
 pub fn is_set(switch: &Element) -> bool {
     switch.get("val").is_none() || switch.is_on("val")
 }
 
-impl TextSettings {
-    fn add(&mut self, settings: &Element) {
-        for one in settings.children() {
-            match one.name() {
-                "b" => self.bold = Some(is_set(one)),
-                "i" => self.italic = Some(is_set(one)),
-                "strike" => self.struck = Some(is_set(one)),
-                "dstrike" if is_set(one) => self.struck = Some(true),
-                "vanish" => self.hidden = Some(is_set(one)),
-                "vertAlign" => {
-                    self.script = one.get("val").map(|height| Script::at_height(&height))
-                }
-                _ => {}
-            }
-        }
-    }
-
-    pub fn applied_to(&self, style: &Style) -> Style {
-        Style {
-            bold: self.bold.unwrap_or(style.bold),
-            italic: self.italic.unwrap_or(style.italic),
-            struck: self.struck.unwrap_or(style.struck),
-            hidden: self.hidden.unwrap_or(style.hidden),
-            script: self.script.unwrap_or(style.script),
-            ..style.clone()
+fn add_run_settings(to: &mut StyleSettings, settings: &Element) {
+    for one in settings.children() {
+        match one.name() {
+            "b" => to.bold = Some(is_set(one)),
+            "i" => to.italic = Some(is_set(one)),
+            "strike" => to.struck = Some(is_set(one)),
+            "dstrike" if is_set(one) => to.struck = Some(true),
+            "vanish" => to.hidden = Some(is_set(one)),
+            "vertAlign" => to.script = one.get("val").map(|height| Script::at_height(&height)),
+            _ => {}
         }
     }
 }
@@ -80,7 +56,7 @@ impl Settings {
             _ => {}
         }
         style.all("pPr").for_each(|settings| self.add(settings));
-        style.all("rPr").for_each(|settings| self.text.add(settings));
+        style.all("rPr").for_each(|settings| add_run_settings(&mut self.text, settings));
     }
 
     pub fn heading_level(&self) -> Option<usize> {
@@ -117,7 +93,7 @@ impl Styles {
     pub fn of_run(&self, own: Option<&Element>, around: &Style) -> Style {
         let Some(own) = own else { return around.clone() };
         let mut settings = self.named(own, "rStyle").text;
-        settings.add(own);
+        add_run_settings(&mut settings, own);
         settings.applied_to(around)
     }
 }
