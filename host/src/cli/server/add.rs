@@ -10,7 +10,7 @@ use crate::hosted::{
 use crate::paths::{Stamp, lexical_path};
 use crate::registry::{built_ins, plugin_files, reserved_tool_names};
 use crate::sandbox::find_program;
-use crate::text::printable;
+use crate::text::{counted, printable};
 use anyhow::{Result, bail};
 use std::collections::HashSet;
 use std::path::Path;
@@ -102,7 +102,7 @@ pub fn report(config: &Config, server: &Server, surveyed: Result<(), String>) ->
     if tools.len() > MOST_SHOWN_TOOLS {
         shown += ", ...";
     }
-    say!("{name} offers {} tools, now pinned: {}", tools.len(), printable(&shown))?;
+    say!("{name} offers {}, now pinned: {}", counted(tools.len(), "tool"), printable(&shown))?;
     for denial in unreachable_arguments(&server.settings.command, &server.grants) {
         say!("Its command names a path that it cannot reach. {denial}")?;
     }

@@ -13,7 +13,7 @@ use crate::grants::Granter;
 use crate::hosted::{Hosting, Server, ServerFiles, Settings};
 use crate::registry::plugin_files;
 use crate::suggest::suggestion;
-use crate::text::printable;
+use crate::text::{counted, printable};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -124,8 +124,8 @@ fn state(config: &Config, server: &Server) -> String {
         _ if !config.family(&server.settings.name).is_enabled() => "disabled".to_owned(),
         _ if pin.has_failed => "failed to start".to_owned(),
         _ if pin.approved.is_none() => "not started yet".to_owned(),
-        0 => format!("{offered} tools"),
-        withheld => format!("{offered} tools, {withheld} withheld"),
+        0 => counted(offered, "tool"),
+        withheld => format!("{}, {withheld} withheld", counted(offered, "tool")),
     }
 }
 
