@@ -49,11 +49,14 @@ mod behaviour {
     mod managing;
     mod memory;
     mod memory_scopes;
+    mod metrics;
     mod near_names;
     mod network;
     mod network_relay;
     mod notebooks;
     mod oauth;
+    mod oauth_discovery;
+    mod oauth_scopes;
     mod ordering;
     mod ordering_model;
     mod outside_changes;

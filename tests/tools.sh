@@ -7,16 +7,30 @@ CACHE=${COMBINED_MCP_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/combined-mcp-ci}
 TARGET=${CARGO_TARGET_DIR:-$REPOSITORY/target}
 mkdir -p "$CACHE"
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # need_debian PACKAGE...
 need_debian() {
-    local missing=() package as_root=()
+    local missing=() package
     for package; do
         dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_unpacked PACKAGE: unpacks a Debian package into $CACHE/PACKAGE. Installing would start its service.
+need_unpacked() {
+    local prefix=$CACHE/$1
+    [[ -e $prefix/.complete ]] || {
+        rm -rf "$prefix" && mkdir "$prefix"
+        as_root apt-get update -qq
+        (cd "$prefix" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
+        touch "$prefix/.complete"
+    }
 }
 
 # need_conda FOLDER SPEC...: puts the programs on PATH.

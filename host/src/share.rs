@@ -77,11 +77,15 @@ impl<T: Default> Shares<T> {
         }
     }
 
+    pub fn held(&self) -> usize {
+        self.usage.lock().held
+    }
+
     /// Resolves when no permit is held.
     pub async fn idle(&self) {
         loop {
             let released = self.released.notified();
-            if self.usage.lock().held == 0 {
+            if self.held() == 0 {
                 return;
             }
             released.await;

@@ -164,6 +164,14 @@ impl Response {
             .to_owned()
     }
 
+    /// A parameter of `WWW-Authenticate`.
+    #[track_caller]
+    pub fn challenge(&self, name: &str) -> String {
+        let header = self.header("www-authenticate");
+        let (_, rest) = header.split_once(&format!(" {name}=\"")).expect(&header);
+        rest.split('"').next().unwrap().to_owned()
+    }
+
     /// None at the end. A timeout is a failure.
     #[track_caller]
     pub fn line(&mut self) -> Option<String> {

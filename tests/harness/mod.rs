@@ -3,6 +3,7 @@
 mod client;
 mod daemon;
 mod hosted;
+mod issuer;
 mod mock;
 mod refused_calls;
 mod tiers;
@@ -11,6 +12,7 @@ mod world;
 
 pub use client::{Client, Reply, initialize, request, stateless};
 pub use daemon::{Daemon, Events, Response};
+pub use issuer::Issuer;
 pub use mock::{Certificates, Mock, respond};
 pub use refused_calls::{client_without_pidfd_getfd, client_without_sock_diag};
 pub use serde_json::{Value, json};

@@ -21,7 +21,8 @@ DRIVERS = {
 class Client:
     """Starts `command` and talks over stdio, unless there is a `url`.
 
-    Other options: `token`, `oauth` (issuer, id and secret) and `listen` (for changes to the tools).
+    Other options: `token`, `oauth` (issuer, id and secret), `browser` (to sign a user in) and
+    `listen` (for changes to the tools).
     """
 
     def __init__(self, scratch, name, env=None, command=(BINARY, "--stdio"), **options):

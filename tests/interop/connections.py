@@ -1,17 +1,13 @@
-"""The official clients over every transport: directly, through nginx, and with an OAuth issuer."""
+"""The official clients over every transport, directly and through nginx."""
 
-import base64
-import json
-import re
 import shutil
 import ssl
 import urllib.error
-import urllib.parse
 import urllib.request
 import uuid
 
 from client import DRIVERS, Client
-from harness import CACHE, FIXTURES, HERE, Scratch, check, expect, free_port, listens
+from harness import FIXTURES, Scratch, check, expect, free_port, listens
 
 ASK = '[plugins.fs]\nask = ["deleteFile"]\n'
 SOURCE = "host/src/main.rs"
@@ -118,15 +114,34 @@ http {
     scgi_temp_path temp;
     ssl_certificate certificate.pem;
     ssl_certificate_key key.pem;
-    proxy_http_version 1.1;
-    proxy_set_header Host $http_host;
-    proxy_set_header X-Forwarded-For $remote_addr;
     server {
         listen 127.0.0.1:%d ssl;
-        location /team/tools/ { proxy_pass %s; }
+        %s
     }
 }
 """
+LOCATION = """
+location /team/tools/ {
+    proxy_pass %s;
+    proxy_http_version 1.1;
+    proxy_set_header Host $http_host;
+    proxy_set_header X-Forwarded-For $remote_addr;
+}
+"""
+
+
+def start_nginx(scratch, port, locations):
+    """Serves HTTPS, and returns the variables that make a client trust it."""
+    certificate = scratch.root / "certificate.pem"
+    scratch.run(
+        *["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=interop"],
+        *["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate],
+        *["-keyout", scratch.root / "key.pem"],
+    )
+    (scratch.root / "nginx.conf").write_text(NGINX % (port, locations))
+    command = ["/usr/sbin/nginx", "-e", "stderr", "-p", scratch.root, "-c", "nginx.conf"]
+    scratch.start(*command, ready=lambda _: listens(port))
+    return dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"], str(certificate))
 
 
 def proxy():
@@ -134,64 +149,12 @@ def proxy():
     for label, slash in [("nginx", "/"), ("nginx, prefix kept,", "")]:
         with Scratch() as scratch:
             scratch.copy_repository()
-            port, certificate = free_port(), scratch.root / "certificate.pem"
+            port = free_port()
             public = f"https://127.0.0.1:{port}/team/tools"
             scratch.configure(f'{ASK}[server]\npublic_url = "{public}"\n')
-            scratch.run(
-                *[
-                    "openssl",
-                    "req",
-                    "-x509",
-                    "-newkey",
-                    "rsa:2048",
-                    "-nodes",
-                    "-subj",
-                    "/CN=interop",
-                ],
-                *["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate],
-                *["-keyout", scratch.root / "key.pem"],
-            )
-            (scratch.root / "nginx.conf").write_text(NGINX % (port, scratch.daemon() + slash))
-            command = ["/usr/sbin/nginx", "-e", "stderr", "-p", scratch.root, "-c", "nginx.conf"]
-            scratch.start(*command, ready=lambda _, port=port: listens(port))
+            trust = start_nginx(scratch, port, LOCATION % (scratch.daemon() + slash))
 
             with check(f"{label} refuses a stranger before there is any token"):
-                expect_401(public, context=ssl.create_default_context(cafile=certificate))
-            trust = dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"], str(certificate))
+                context = ssl.create_default_context(cafile=trust["SSL_CERT_FILE"])
+                expect_401(public, context=context)
             each_client(scratch, with_token(label, public, scratch.token()), env=trust)
-
-
-def jwt(issuer, resource, scope):
-    form = {"grant_type": "client_credentials", "resource": resource, "scope": scope}
-    login = {"Authorization": "Basic " + base64.b64encode(b"agent:secret").decode()}
-    request = urllib.request.Request(
-        f"{issuer}/token", urllib.parse.urlencode(form).encode(), login
-    )
-    with urllib.request.urlopen(request, timeout=30) as response:
-        return json.load(response)["access_token"]
-
-
-def oauth():
-    with Scratch() as scratch:
-        scratch.copy_repository()
-        modules = f"NODE_PATH={CACHE}/oidc-provider/node_modules"
-        banner = re.compile(r"Issuer: (\S+)\n")
-        issuer = scratch.start("env", modules, "node", HERE / "issuer.cjs", ready=banner.search)[1]
-        # The audience is the daemon's URL, so the port must be known before it starts.
-        port = free_port()
-        scratch.configure(f'[auth]\nissuer = "{issuer}"\naudience = "http://127.0.0.1:{port}"\n')
-        base = scratch.daemon(port)
-
-        each_client(scratch, with_token("JWT", base, jwt(issuer, base, "fs")), steps=[work])
-        ways = {f"OAuth discovery on {path}": {"url": base + path} for path in ["/mcp", "/sse"]}
-        login = {"issuer": issuer, "id": "agent", "secret": "secret"}
-        each_client(scratch, ways, steps=[work], oauth=login)
-
-        with check("a JWT's scope limits its tools"):
-            token = jwt(issuer, base, "fs:read")
-            with Client(scratch, "node-2", url=f"{base}/mcp", token=token) as client:
-                tools = set(client.tools())
-                assert "readFile" in tools and not tools & {"editFile", "executeShell"}, tools
-        with check("a JWT for another resource is refused"):
-            token = jwt(issuer, "urn:example:other", "fs")
-            expect_401(base, {"Authorization": f"Bearer {token}"})

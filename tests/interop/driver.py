@@ -3,8 +3,12 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
+import urllib.parse
+import urllib.request
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import mcp
 from mcp import types
@@ -32,13 +36,49 @@ class Storage:
         self.client_info = client_info
 
 
+async def browse(url):
+    command = [sys.executable, Path(__file__).with_name("browser.py"), url]
+    return (await asyncio.to_thread(subprocess.check_output, command, text=True)).strip()
+
+
+def browser_auth(url):
+    name = f"python {os.getpid()}"
+    if options["modern"]:
+        from mcp.client.oauth import BrowserAuth
+
+        async def open_url(start):
+            callback = await browse(start)
+            await asyncio.to_thread(lambda: urllib.request.urlopen(callback, timeout=30).close())
+
+        return BrowserAuth(name, open_url=open_url)
+
+    from mcp.client.auth import OAuthClientProvider
+    from mcp.shared.auth import OAuthClientMetadata
+
+    answer = {}
+
+    async def redirect(start):
+        answer.update(urllib.parse.parse_qsl(urllib.parse.urlsplit(await browse(start)).query))
+
+    async def callback():
+        assert "error" not in answer, answer
+        return answer["code"], answer["state"]
+
+    metadata = OAuthClientMetadata(
+        client_name=name,
+        redirect_uris=["http://127.0.0.1/callback"],
+        token_endpoint_auth_method="none",
+    )
+    return OAuthClientProvider(url, metadata, Storage(), redirect, callback)
+
+
 async def transport(stack):
     if not (url := options.get("url")):
         command, *arguments = options["command"]
         server = mcp.StdioServerParameters(command=command, args=arguments, env=dict(os.environ))
         return stdio_client(server)
     headers = {"Authorization": f"Bearer {options['token']}"} if "token" in options else {}
-    auth = None
+    auth = browser_auth(url) if options.get("browser") else None
     if oauth := options.get("oauth"):
         auth = ClientCredentialsOAuthProvider(
             url, Storage(), oauth["id"], oauth["secret"], issuer=oauth["issuer"]

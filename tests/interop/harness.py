@@ -64,6 +64,12 @@ def expect(pattern, text):
     return found
 
 
+def from_docs(page, heading, language):
+    """The first block of that language after that heading."""
+    text = (REPOSITORY / "docs" / page).read_text().split(f"# {heading}\n", 1)[1]
+    return expect(rf"(?s)```{language}\n(.*?)```", text)[1]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -3,15 +3,18 @@
 import sys
 
 import connections
+import metrics
 import plugins
 import projects
 import servers
+import sign_in
 from harness import finish, guard
 
 PARTS = {
     "clients": connections.clients,
     "proxy": connections.proxy,
-    "oauth": connections.oauth,
+    "oauth": sign_in.part,
+    "metrics": metrics.part,
     "plugins": plugins.part,
     "projects": projects.part,
     "servers": servers.part,

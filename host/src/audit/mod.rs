@@ -1,5 +1,6 @@
-//! The audit log: one JSON line for each call and each refusal.
+//! The audit log: one JSON line for each call and each refusal, and a daemon's counts of them.
 
+mod counters;
 mod log;
 mod subject;
 
@@ -10,10 +11,11 @@ use crate::call::{Call, Trail, next_call_id};
 use crate::denial::Denial;
 use crate::project::Project;
 use crate::rate_limit::TokenBucket;
+use counters::Counters;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Instant, SystemTime};
 
 /// Anyone who can connect can be refused, and must not be able to rotate the log away with that.
@@ -82,16 +84,29 @@ impl Record {
 
 pub struct Audit {
     log: log::Log,
-    /// The allowance, and how many refusals went unrecorded for lack of it.
-    refusals: Mutex<(TokenBucket, usize)>,
+    refusals: Mutex<Refusals>,
+    counters: OnceLock<Counters>,
+}
+
+struct Refusals {
+    allowance: TokenBucket,
+    /// How many went unrecorded for lack of allowance.
+    unrecorded: usize,
 }
 
 impl Audit {
     pub fn new(path: PathBuf, most_bytes: u64) -> Self {
+        let allowance = TokenBucket::new(REFUSALS_PER_SECOND);
         Self {
             log: log::Log::new(path, most_bytes),
-            refusals: Mutex::new((TokenBucket::new(REFUSALS_PER_SECOND), 0)),
+            refusals: Mutex::new(Refusals { allowance, unrecorded: 0 }),
+            counters: OnceLock::new(),
         }
+    }
+
+    /// Calls are counted from the first use of this on, so only a daemon pays for that.
+    pub fn counters(&self) -> &Counters {
+        self.counters.get_or_init(Counters::new)
     }
 
     pub fn begin(&self, call: &Call, tool: &str, subject: Option<String>) -> Entry<'_> {
@@ -108,23 +123,20 @@ impl Audit {
 
     /// A request that was turned away before any call.
     pub fn refusal(&self, project: Option<&Project>, who: &str, request: &str, reason: &str) {
-        let mut refusals = self.refusals.lock();
-        let (allowance, unrecorded) = &mut *refusals;
-        if !allowance.take() {
-            *unrecorded += 1;
-            return;
-        }
-        let subject = (*unrecorded > 0)
-            .then(|| format!("after {} unrecorded refusals", std::mem::take(unrecorded)));
-        drop(refusals);
-        let (caller, tool, denied) =
-            (who.to_owned(), subject::clip(request), Some(subject::clip(reason)));
+        let unrecorded = {
+            let mut refusals = self.refusals.lock();
+            if !refusals.allowance.take() {
+                refusals.unrecorded += 1;
+                return;
+            }
+            std::mem::take(&mut refusals.unrecorded)
+        };
         self.write(&mut Record {
-            caller,
-            tool,
-            subject,
+            caller: who.to_owned(),
+            tool: subject::clip(request),
+            subject: (unrecorded > 0).then(|| format!("after {unrecorded} unrecorded refusals")),
             outcome: Verdict::Denied,
-            denied,
+            denied: Some(subject::clip(reason)),
             ..Record::new(next_call_id(), project)
         });
     }
@@ -162,6 +174,9 @@ impl Drop for Entry<'_> {
         let failed_on_denial = self.verdict == Verdict::Error && self.record.denied.is_some();
         self.record.outcome = if failed_on_denial { Verdict::Denied } else { self.verdict };
         self.record.ms = self.started.elapsed().as_micros() as f64 / 1000.0;
+        if let Some(counters) = self.audit.counters.get() {
+            counters.count_call(&self.record);
+        }
         self.audit.write(&mut self.record);
     }
 }

@@ -4,6 +4,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use tokio_util::sync::CancellationToken;
 
+/// Lets a caller read `/metrics`. No plugin can have this name, so it never allows a tool.
+pub const METRICS_SCOPE: &str = "server:metrics";
+
+pub fn family_of_scope(scope: &str) -> &str {
+    scope.strip_suffix(":read").unwrap_or(scope)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
     /// Stdio, the command line, or HTTP with auth off.
@@ -40,9 +47,8 @@ impl Caller {
 
     /// The scope that a tool of this family would need, if the caller lacks it.
     pub fn missing_scope(&self, family: &str, read_only: bool) -> Option<String> {
-        let allows = |scope: &String| {
-            scope == family || read_only && scope.strip_suffix(":read") == Some(family)
-        };
+        let allows =
+            |scope: &String| scope == family || read_only && family_of_scope(scope) == family;
         match &self.scopes {
             Some(scopes) if !scopes.iter().any(allows) => {
                 Some(if read_only { format!("{family}:read") } else { family.to_owned() })
@@ -53,6 +59,10 @@ impl Caller {
 
     pub fn may_read(&self, family: &str) -> bool {
         self.missing_scope(family, true).is_none()
+    }
+
+    pub fn may_read_metrics(&self) -> bool {
+        self.missing_scope(METRICS_SCOPE, false).is_none()
     }
 
     pub fn has_expired(&self) -> bool {

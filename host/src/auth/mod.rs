@@ -1,16 +1,18 @@
 //! Deciding who an HTTP request is from. Every doubt is a refusal.
 
 mod caller;
+mod keys;
 mod oauth;
+mod scopes;
 pub mod tokens;
 
-pub use caller::{Caller, Proof};
+pub use caller::{Caller, METRICS_SCOPE, Proof, family_of_scope};
+pub use oauth::{Issuer, RESOURCE_PATHS};
 
-use crate::config::{Config, OAuth};
+use crate::config::Config;
 use crate::paths::Stamp;
 use crate::rate_limit::TokenBucket;
 use anyhow::Result;
-use oauth::Issuer;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -56,7 +58,8 @@ struct KnownTokens {
 impl Authenticator {
     pub fn new(config: &Config) -> Result<Self> {
         let file = TokenFile::at(&config.locations);
-        let issuer = config.file.auth.clone().map(Issuer::new).transpose()?;
+        let issuer = config.file.auth.as_ref().map(|auth| Issuer::new(auth, &config.file.server));
+        let issuer = issuer.transpose()?;
         let is_on =
             config.require_auth.unwrap_or_else(|| issuer.is_some() || file.has_ever_existed());
         let authenticator = Self {
@@ -80,16 +83,16 @@ impl Authenticator {
         self.required == Some(false)
     }
 
-    pub fn oauth(&self) -> Option<&OAuth> {
-        self.issuer.as_ref().map(|issuer| &issuer.settings)
+    pub fn issuer(&self) -> Option<&Issuer> {
+        self.issuer.as_ref()
     }
 
     pub fn summary(&self) -> String {
         let tokens =
             self.known.lock().callers.values().filter(|caller| !caller.has_expired()).count();
         let issuer = self
-            .oauth()
-            .map(|oauth| format!(", and JWTs from {}", oauth.issuer))
+            .issuer()
+            .map(|issuer| format!(", and JWTs from {}", issuer.url))
             .unwrap_or_default();
         match (self.is_on(), self.is_turned_off()) {
             (true, _) => format!("on; valid tokens: {tokens}{issuer}"),
@@ -103,7 +106,7 @@ impl Authenticator {
     }
 
     /// One `stat`, unless the file has changed. Callers whose tokens are gone are revoked.
-    pub fn refresh(&self) {
+    fn refresh(&self) {
         let mut known = self.known.lock();
         let stamp = Stamp::of(&self.file.path);
         if stamp != known.stamp && !self.is_turned_off() {
@@ -119,31 +122,29 @@ impl Authenticator {
         self.local.revoked.cancel();
         let _ = self.file.remember().inspect_err(|error| tracing::warn!("{error:#}"));
         let mut old = std::mem::take(&mut known.callers);
-        let caller = |token: Token| {
-            let is_same = |old: &Arc<Caller>| {
-                old.scopes == token.scopes
-                    && old.expires == token.expiry()
-                    && !old.revoked.is_cancelled()
-            };
-            let caller = match old.get(&token.sha256) {
-                Some(unchanged) if is_same(unchanged) => old.remove(&token.sha256),
-                _ => None,
-            };
-            (token.sha256.clone(), caller.unwrap_or_else(|| caller_of(token)))
-        };
         *known = KnownTokens {
             stamp,
             has_failed: tokens.is_none(),
-            callers: tokens.unwrap_or_default().into_iter().map(caller).collect(),
             is_on: true,
+            callers: HashMap::new(),
         };
+        for token in tokens.unwrap_or_default() {
+            let digest = token.sha256.clone();
+            let is_unchanged = old.get(&digest).is_some_and(|caller| {
+                caller.scopes == token.scopes
+                    && caller.expires == token.expiry()
+                    && !caller.revoked.is_cancelled()
+            });
+            // An unchanged token keeps its caller, and so all that it has open.
+            let kept = if is_unchanged { old.remove(&digest) } else { None };
+            known.callers.insert(digest, kept.unwrap_or_else(|| caller_of(token)));
+        }
         old.values().for_each(|caller| caller.revoked.cancel());
     }
 
     /// For changes that no request happens to notice.
     pub fn sweep(&self) {
         self.refresh();
-        let now = std::time::SystemTime::now();
         let mut known = self.known.lock();
         if known.has_failed
             && let Ok(tokens) = self.file.read()
@@ -151,10 +152,7 @@ impl Authenticator {
             let stamp = known.stamp;
             self.adopt(&mut known, stamp, Some(tokens));
         }
-        let expired = known
-            .callers
-            .values()
-            .filter(|caller| caller.expires.is_some_and(|expires| expires <= now));
+        let expired = known.callers.values().filter(|caller| caller.has_expired());
         expired.for_each(|caller| caller.revoked.cancel());
         drop(known);
         self.rate_limits.lock().retain(|_, bucket| !bucket.is_idle());
@@ -185,16 +183,14 @@ impl Authenticator {
                 })?
             }
         };
-        self.confirm(&caller).map(|()| caller)
+        check_still_good(&caller)?;
+        Ok(caller)
     }
 
     /// For a caller that was identified earlier.
     pub fn confirm(&self, caller: &Caller) -> Result<(), Refusal> {
-        match (caller.has_expired(), caller.revoked.is_cancelled()) {
-            (true, _) => Err(Refusal::BadToken("the token has expired".to_owned())),
-            (false, true) => Err(Refusal::BadToken("the token was revoked".to_owned())),
-            (false, false) => Ok(()),
-        }
+        self.refresh();
+        check_still_good(caller)
     }
 
     /// Counts one request. A caller without a token has no rate.
@@ -203,6 +199,16 @@ impl Authenticator {
         caller.proof == Proof::None
             || self.rate_limits.lock().entry(caller.id.clone()).or_insert_with(new).take()
     }
+}
+
+fn check_still_good(caller: &Caller) -> Result<(), Refusal> {
+    if caller.has_expired() {
+        return Err(Refusal::BadToken("the token has expired".to_owned()));
+    }
+    if caller.revoked.is_cancelled() {
+        return Err(Refusal::BadToken("the token was revoked".to_owned()));
+    }
+    Ok(())
 }
 
 fn caller_of(token: Token) -> Arc<Caller> {

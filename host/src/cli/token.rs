@@ -2,6 +2,7 @@
 
 use super::say;
 use crate::auth::tokens::{self, Token, TokenFile};
+use crate::auth::{METRICS_SCOPE, family_of_scope};
 use crate::config::{Config, Flags, Locations, SHELL};
 use crate::random::random_hex;
 use crate::registry::{BUILT_IN_NAMES, plugin_files};
@@ -21,7 +22,7 @@ pub enum Command {
         ttl: Option<Duration>,
         #[arg(long, default_value_t = 1, value_name = "K", value_parser = clap::value_parser!(u32).range(1..=100_000))]
         count: u32,
-        /// fs, git, shell, web, memory or a plugin's name, or NAME:read; repeats [default: all]
+        /// fs, git, shell, web, memory or a plugin's name, NAME:read, or server:metrics; repeats [default: all]
         #[arg(long, value_delimiter = ',')]
         scope: Vec<String>,
     },
@@ -56,14 +57,18 @@ fn check_scopes(scopes: &[String], at: &Locations, flags: &Flags) -> Result<()> 
     }
     let known =
         || BUILT_IN_NAMES.into_iter().chain([SHELL]).chain(plugins.iter().map(String::as_str));
-    for scope in scopes {
-        let family = scope.strip_suffix(":read").unwrap_or(scope);
+    for scope in scopes.iter().filter(|scope| *scope != METRICS_SCOPE) {
+        let family = family_of_scope(scope);
         if family != SHELL && crate::registry::check_plugin_name(family).is_err() {
-            bail!("the scope {scope:?} is neither NAME nor NAME:read");
+            bail!("the scope {scope:?} is neither NAME, NAME:read nor {METRICS_SCOPE}");
         }
         // The plugin may be installed later.
         if !known().any(|name| name == family) {
-            tracing::warn!("there is no plugin named {family} yet.{}", suggestion(family, known()));
+            let hint = match family {
+                "metrics" => format!(" The scope for /metrics is {METRICS_SCOPE}."),
+                _ => suggestion(family, known()),
+            };
+            tracing::warn!("there is no plugin named {family} yet.{hint}");
         }
     }
     Ok(())

@@ -23,6 +23,13 @@ pub struct Server {
     pub limits: Limits,
 }
 
+impl Server {
+    /// `public_url`, ready for a path to be added.
+    pub fn public_root(&self) -> Option<&str> {
+        Some(self.public_url.as_ref()?.as_str().trim_end_matches('/'))
+    }
+}
+
 impl Default for Server {
     fn default() -> Self {
         Self {
@@ -129,4 +136,8 @@ pub struct OAuth {
     pub audience: String,
     /// Found through the issuer's metadata if absent.
     pub jwks_url: Option<Url>,
+    #[serde(default)]
+    pub scope_prefix: String,
+    pub scope_claims: Option<Vec<String>>,
+    pub sign_in_scopes: Option<Vec<String>>,
 }

@@ -83,6 +83,10 @@ impl Dispatcher {
         }
     }
 
+    pub fn active_calls(&self) -> usize {
+        self.admitted.held()
+    }
+
     /// Waits for the calls that are running, but no longer than `timeout`.
     pub async fn drained(&self, timeout: Duration) {
         let _ = tokio::time::timeout(timeout, self.admitted.idle()).await;

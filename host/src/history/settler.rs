@@ -75,6 +75,10 @@ impl Settler {
         }
     }
 
+    pub fn stored_bytes(&self) -> std::io::Result<u64> {
+        self.recorders.store.stored_bytes()
+    }
+
     /// For the server's end. What this has no time for, the next reader does.
     pub fn close(self: Arc<Self>) {
         if self.recorders.close() || self.has_recorded.load(Ordering::Relaxed) {

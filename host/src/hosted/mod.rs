@@ -61,6 +61,10 @@ impl Hosting {
         })
     }
 
+    pub fn running(&self) -> usize {
+        self.processes.len()
+    }
+
     /// The helpers would do this after our exit too, but with no time for a server to save its state.
     pub async fn end_all(&self) {
         self.closing.cancel();

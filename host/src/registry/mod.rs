@@ -61,6 +61,19 @@ impl Registry {
         self.settler.clone().into_iter().for_each(Settler::close);
     }
 
+    /// How many of each kind are running.
+    pub fn process_counts(&self) -> [(&'static str, usize); 3] {
+        [
+            ("foreground", self.processes.in_foreground()),
+            ("background", self.processes.in_background()),
+            ("server", self.hosting.running()),
+        ]
+    }
+
+    pub fn history_bytes(&self) -> std::io::Result<u64> {
+        self.settler.as_ref().map_or(Ok(0), |settler| settler.stored_bytes())
+    }
+
     pub fn current(&self) -> Arc<Catalog> {
         self.current.borrow().clone()
     }

@@ -38,6 +38,14 @@ impl Processes {
         })
     }
 
+    pub fn in_foreground(&self) -> usize {
+        self.foreground.held()
+    }
+
+    pub fn in_background(&self) -> usize {
+        self.background.held()
+    }
+
     /// Leave to run one more background process.
     pub(super) fn reserve(&self, caller: &Caller) -> Result<Permit, Denial> {
         let permit = self.background.try_acquire(&caller.id, "");

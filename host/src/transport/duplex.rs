@@ -95,7 +95,11 @@ impl Duplex {
     }
 
     /// Takes a message or a batch. It waits while the inbox is full.
-    pub async fn accept(self: &Arc<Self>, bytes: Bytes) -> Result<(), Rejection> {
+    pub async fn accept(
+        self: &Arc<Self>,
+        bytes: Bytes,
+        sender: Option<&Arc<Caller>>,
+    ) -> Result<(), Rejection> {
         // The errors for a batch's bad members are written from here, and must not pile up.
         if batch::is_batch(&bytes) {
             self.backpressure.room_for_reply(0).await;
@@ -106,7 +110,8 @@ impl Duplex {
         } else {
             self.parse(bytes)?
         };
-        for received in messages {
+        for mut received in messages {
+            received.sender = sender.cloned();
             self.enqueue(received).await;
         }
         Ok(())

@@ -70,8 +70,10 @@ impl Handler {
     }
 
     fn caller(&self, extensions: &Extensions) -> Answer<Arc<Caller>> {
-        self.caller
-            .clone()
+        let sender = extensions.get::<Arc<Caller>>();
+        sender
+            .or(self.caller.as_ref())
+            .cloned()
             .or_else(|| from_http_request(extensions))
             .ok_or_else(|| ErrorData::internal_error("The request has no caller.", None))
     }

@@ -1,12 +1,15 @@
 //! What a client has sent and the server has yet to start.
 
 use super::wire;
+use crate::auth::Caller;
 use crate::json_size::{BYTES_PER_VALUE, count_values};
 use bytes::Bytes;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, JsonRpcMessage,
+    RequestId,
 };
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 /// Room for some 50,000 small calls, so a client may write that many before it reads any reply.
 const MOST_WAITING_BYTES: usize = 16 << 20;
@@ -25,6 +28,7 @@ pub struct Inbox {
 struct Waiting {
     id: Option<RequestId>,
     tool: Option<String>,
+    sender: Option<Arc<Caller>>,
     cost: usize,
     form: Form,
 }
@@ -38,6 +42,8 @@ enum Form {
 /// A message, with what the inbox must know of its text.
 pub struct Received {
     pub message: ClientJsonRpcMessage,
+    /// Set if it came with a token of its own, whose scopes may differ from the session's first.
+    pub sender: Option<Arc<Caller>>,
     short_text: Option<Bytes>,
     parsed_bytes: usize,
 }
@@ -46,7 +52,7 @@ impl Received {
     pub fn new(message: ClientJsonRpcMessage, text: Bytes) -> Self {
         let parsed_bytes = text.len() + count_values(&text).unwrap_or_default() * BYTES_PER_VALUE;
         let short_text = Some(text).filter(|text| text.len() <= wire::MOST_INLINE_BYTES);
-        Self { message, short_text, parsed_bytes }
+        Self { message, sender: None, short_text, parsed_bytes }
     }
 
     pub fn cancelled_request(&self) -> Option<&RequestId> {
@@ -96,7 +102,7 @@ impl Inbox {
         self.urgent.push_back(received.message);
     }
 
-    pub fn push(&mut self, Received { message, short_text, parsed_bytes }: Received) {
+    pub fn push(&mut self, Received { message, sender, short_text, parsed_bytes }: Received) {
         let id = match &message {
             JsonRpcMessage::Request(request) => Some(request.id.clone()),
             _ => None,
@@ -108,7 +114,7 @@ impl Inbox {
         };
         let cost = bytes + OVERHEAD_BYTES;
         self.waiting_bytes += cost;
-        self.waiting.push_back(Waiting { id, tool, cost, form });
+        self.waiting.push_back(Waiting { id, tool, sender, cost, form });
     }
 
     pub fn pop_urgent(&mut self) -> Option<ClientJsonRpcMessage> {
@@ -116,10 +122,15 @@ impl Inbox {
     }
 
     pub fn pop(&mut self) -> Option<ClientJsonRpcMessage> {
-        match self.remove_at(0)? {
-            Form::Parsed(message) => Some(*message),
-            Form::Text(text) => Some(wire::parse(&text).expect("it was parsed before")),
+        let Waiting { form, sender, .. } = self.remove_at(0)?;
+        let mut message = match form {
+            Form::Parsed(message) => *message,
+            Form::Text(text) => wire::parse(&text).expect("it was parsed before"),
+        };
+        if let (JsonRpcMessage::Request(request), Some(sender)) = (&mut message, sender) {
+            request.request.extensions_mut().insert(sender);
         }
+        Some(message)
     }
 
     pub fn remove(&mut self, id: &RequestId) {
@@ -128,9 +139,9 @@ impl Inbox {
         }
     }
 
-    fn remove_at(&mut self, index: usize) -> Option<Form> {
+    fn remove_at(&mut self, index: usize) -> Option<Waiting> {
         let removed = self.waiting.remove(index)?;
         self.waiting_bytes -= removed.cost;
-        Some(removed.form)
+        Some(removed)
     }
 }

@@ -73,7 +73,7 @@ async fn read_all(reader: Reader, limit: usize, duplex: Arc<Duplex>) {
     while let Some(line) = read_line(&mut input, limit).await {
         let accepted = match line {
             Ok(line) if line.trim_ascii().is_empty() => Ok(()),
-            Ok(line) => duplex.accept(line.into()).await,
+            Ok(line) => duplex.accept(line.into(), None).await,
             Err(too_large) => Err(too_large),
         };
         if let Err(rejection) = accepted {

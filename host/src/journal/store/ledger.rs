@@ -77,6 +77,14 @@ pub fn update<T>(folder: &Dir, change: impl FnOnce(&mut Ledger) -> T) -> io::Res
 }
 
 impl Store {
+    /// Of all steps and their contents, as the ledger has it. Nothing is counted anew.
+    pub fn stored_bytes(&self) -> io::Result<u64> {
+        if !self.exists() {
+            return Ok(0);
+        }
+        update(&self.folder()?, |ledger| ledger.stored.unwrap_or(0))
+    }
+
     /// Its id, its folder and its log, which is locked.
     pub(in crate::journal) fn create_journal(
         &self,

@@ -1,25 +1,22 @@
 //! The layer that says who each request is from. A route is closed unless `access` declares it open.
 
-use super::Daemon;
+use super::challenge::{Ask, METADATA_ROUTE};
 use super::listener::Connection;
-use super::sse;
-use crate::auth::{Caller, Proof, Refusal};
+use super::{Daemon, metrics, sse};
+use crate::auth::{Caller, METRICS_SCOPE, Proof, Refusal};
 use crate::capability::http::PLUGIN_HEADER;
-use axum::Json;
+use crate::registry::Catalog;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap};
 use http::request::Parts;
-use serde_json::json;
 use std::sync::Arc;
 
 pub const HEALTH_ROUTE: &str = "/healthz";
-pub const METADATA_ROUTE: &str = "/.well-known/oauth-protected-resource";
-pub const RESOURCE_METADATA_ROUTE: &str = "/.well-known/oauth-protected-resource/{*resource}";
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Access {
     Open,
     Bearer,
@@ -27,14 +24,17 @@ enum Access {
     BearerOrQuery,
     /// Clients do not repeat `?token=`, so the session's id stands for the token while that is good.
     BearerOrSseSession,
+    /// A bearer token with the scope for metrics, which may be its only one.
+    Metrics,
 }
 
 fn access(path: &str) -> Access {
     match path {
         HEALTH_ROUTE | METADATA_ROUTE => Access::Open,
-        _ if path.starts_with(RESOURCE_METADATA_ROUTE.trim_end_matches("{*resource}")) => {
+        _ if path.strip_prefix(METADATA_ROUTE).is_some_and(|rest| rest.starts_with('/')) => {
             Access::Open
         }
+        metrics::ROUTE => Access::Metrics,
         sse::STREAM_ROUTE => Access::BearerOrQuery,
         sse::MESSAGES_ROUTE => Access::BearerOrSseSession,
         _ => Access::Bearer,
@@ -54,8 +54,10 @@ pub async fn require_caller(
     let (mut request, body) = request.into_parts();
     let caller = daemon.identify(&request, access).await;
     let caller = caller.map_err(|refusal| daemon.unauthorised(&request, &refusal))?;
-    if caller.scopes.as_ref().is_some_and(Vec::is_empty) {
-        return Err(daemon.lacks_scope(&request, &caller, &daemon.full_scopes().join(" ")));
+    if access != Access::Metrics {
+        daemon.check_any_scope(&request, &caller).await?;
+    } else if !caller.may_read_metrics() {
+        return Err(daemon.lacks_scopes(&request, &caller, &[METRICS_SCOPE.to_owned()]));
     }
     if !daemon.auth.is_within_rate(&caller) {
         return Err(daemon.over_rate(&request, &caller));
@@ -99,7 +101,6 @@ impl Daemon {
             && let Some(owner) = self.sse.owner(request)
             && owner.proof != Proof::None
         {
-            self.auth.refresh();
             self.auth.confirm(&owner)?;
             return Ok(owner);
         }
@@ -114,38 +115,40 @@ impl Daemon {
             Refusal::IssuerUnreachable => (StatusCode::SERVICE_UNAVAILABLE, None),
         };
         let response = self.refuse(request, None, status, &refusal.to_string());
-        self.with_challenge(response, request, error, &self.full_scopes().join(" "))
+        self.with_challenge(response, request, error, Ask::SignIn)
     }
 
-    pub(super) fn lacks_scope(&self, request: &Parts, caller: &Caller, scope: &str) -> Response {
-        let response = self.refuse(
-            request,
-            Some(caller),
-            StatusCode::FORBIDDEN,
-            &format!("the token lacks the scope {scope}"),
-        );
-        self.with_challenge(response, request, Some("insufficient_scope"), scope)
+    /// A client that got an empty list of tools would never ask its issuer for more.
+    async fn check_any_scope(&self, request: &Parts, caller: &Caller) -> Result<(), Response> {
+        let registry = &self.dispatcher.registry;
+        let reaches_any = |catalog: Arc<Catalog>| {
+            catalog.families.iter().any(|family| caller.may_read(family.name()))
+        };
+        let has_any = match caller.proof {
+            // Its only scope may be that of a plugin which is still loading.
+            Proof::Jwt => reaches_any(registry.current()) || reaches_any(registry.loaded().await),
+            Proof::Token | Proof::None => !caller.scopes.as_ref().is_some_and(Vec::is_empty),
+        };
+        if has_any {
+            return Ok(());
+        }
+        let reason = format!("the token has none of the scopes {}", self.family_names().join(" "));
+        Err(self.forbidden(request, caller, &reason, Ask::SignIn))
     }
 
-    fn with_challenge(
+    pub(super) fn lacks_scopes(
         &self,
-        mut response: Response,
         request: &Parts,
-        error: Option<&str>,
-        scope: &str,
+        caller: &Caller,
+        scopes: &[String],
     ) -> Response {
-        let mut challenge = "Bearer realm=\"combined-mcp\"".to_owned();
-        if let Some(error) = error {
-            challenge += &format!(", error=\"{error}\"");
-        }
-        if self.auth.oauth().is_some() {
-            let metadata = format!("{}{METADATA_ROUTE}", self.base_url(&request.headers));
-            challenge += &format!(", scope=\"{scope}\", resource_metadata=\"{metadata}\"");
-        }
-        if let Ok(challenge) = HeaderValue::try_from(challenge) {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
-        }
-        response
+        let reason = format!("the token lacks the scope {}", scopes.join(" "));
+        self.forbidden(request, caller, &reason, Ask::StepUp { caller, missing: scopes })
+    }
+
+    fn forbidden(&self, request: &Parts, caller: &Caller, reason: &str, ask: Ask) -> Response {
+        let response = self.refuse(request, Some(caller), StatusCode::FORBIDDEN, reason);
+        self.with_challenge(response, request, Some("insufficient_scope"), ask)
     }
 
     pub(super) fn over_rate(&self, request: &Parts, caller: &Caller) -> Response {
@@ -154,42 +157,6 @@ impl Daemon {
         let refusal = self.refuse(request, Some(caller), StatusCode::TOO_MANY_REQUESTS, &reason);
         ([(header::RETRY_AFTER, "1")], refusal).into_response()
     }
-
-    /// One for each family. Each has a `:read` form too.
-    fn full_scopes(&self) -> Vec<String> {
-        let catalog = self.dispatcher.registry.current();
-        catalog.families.iter().map(|family| family.name().to_owned()).collect()
-    }
-
-    fn base_url(&self, headers: &HeaderMap) -> String {
-        let scheme = if self.settings.tls.is_some() { "https" } else { "http" };
-        let host =
-            headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-        self.settings.public_url.as_ref().map_or_else(
-            || format!("{scheme}://{host}"),
-            |url| url.as_str().trim_end_matches('/').to_owned(),
-        )
-    }
-}
-
-/// RFC 9728.
-pub async fn resource_metadata(State(daemon): State<Arc<Daemon>>, headers: HeaderMap) -> Response {
-    let Some(oauth) = daemon.auth.oauth() else { return StatusCode::NOT_FOUND.into_response() };
-    // A client asks the issuer for a token for `resource`, and checks that its URL lies within that.
-    let resource = if oauth.audience.starts_with("http") {
-        oauth.audience.clone()
-    } else {
-        daemon.base_url(&headers)
-    };
-    let with_read_form = |scope: String| [scope.clone(), format!("{scope}:read")];
-    let scopes: Vec<_> = daemon.full_scopes().into_iter().flat_map(with_read_form).collect();
-    Json(json!({
-        "resource": resource,
-        "authorization_servers": [oauth.issuer],
-        "scopes_supported": scopes,
-        "bearer_methods_supported": ["header"],
-    }))
-    .into_response()
 }
 
 #[cfg(test)]

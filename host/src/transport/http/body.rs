@@ -10,7 +10,6 @@ use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 use http::{StatusCode, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use serde_json::value::RawValue;
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -66,26 +65,42 @@ impl Daemon {
         body: &[u8],
     ) -> Option<Response> {
         if !batch::is_batch(body) {
-            return self.ask_for_scope(request, caller, body);
+            return self.ask_for_scopes(request, caller, [body]);
         }
         // A bad batch is refused where it is parsed.
         let members = batch::split(body).ok()?;
         if !members[1..].iter().all(|_| self.auth.is_within_rate(caller)) {
             return Some(self.over_rate(request, caller));
         }
-        let ask = |member: &RawValue| self.ask_for_scope(request, caller, member.get().as_bytes());
-        members.into_iter().find_map(ask)
+        self.ask_for_scopes(request, caller, members.iter().map(|member| member.get().as_bytes()))
     }
 
     /// An OAuth client can go and get more scope if it hears a 403. Dispatch is what enforces scopes.
-    fn ask_for_scope(&self, request: &Parts, caller: &Caller, message: &[u8]) -> Option<Response> {
+    fn ask_for_scopes<'a>(
+        &self,
+        request: &Parts,
+        caller: &Caller,
+        messages: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Option<Response> {
         if caller.proof != Proof::Jwt {
             return None;
         }
         let catalog = self.dispatcher.registry.current();
-        let tool = catalog.tool(&arrival::called_tool(message)?)?;
-        let scope = tool.family.missing_scope(caller, tool.read_only)?;
-        Some(self.lacks_scope(request, caller, &scope))
+        let mut missing = Vec::new();
+        for name in messages.into_iter().filter_map(arrival::called_tool) {
+            if let Some(tool) = catalog.tool(&name)
+                && let Some(scope) = tool.family.missing_scope(caller, tool.read_only)
+            {
+                self.dispatcher.audit.counters().count_denied_call(&tool.listed.name);
+                missing.push(scope);
+            }
+        }
+        if missing.is_empty() {
+            return None;
+        }
+        missing.sort();
+        missing.dedup();
+        Some(self.lacks_scopes(request, caller, &missing))
     }
 }
 

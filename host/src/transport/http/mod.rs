@@ -1,8 +1,10 @@
-//! The daemon: `/mcp`, `/sse` with `/messages`, `/healthz` and the OAuth metadata.
+//! The daemon: `/mcp`, `/sse` with `/messages`, `/healthz`, `/metrics` and the OAuth metadata.
 
 mod auth;
 mod body;
+mod challenge;
 mod listener;
+mod metrics;
 mod origin;
 mod session_slots;
 mod sessions;
@@ -18,6 +20,7 @@ use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
+use challenge::METADATA_ROUTE;
 use futures::{Stream, StreamExt};
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
@@ -81,12 +84,7 @@ impl HttpServer {
     }
 
     pub fn banner(&self) -> String {
-        let public = self
-            .daemon
-            .settings
-            .public_url
-            .iter()
-            .map(|url| url.as_str().trim_end_matches('/').to_owned());
+        let public = self.daemon.settings.public_root().map(str::to_owned);
         let line = |base: String| {
             format!("Listening: {base}/mcp (Streamable HTTP), {base}/sse (legacy SSE)\n")
         };
@@ -96,6 +94,8 @@ impl HttpServer {
 
     pub async fn serve(self, stop: CancellationToken) {
         let daemon = self.daemon;
+        // This starts the counting.
+        daemon.dispatcher.audit.counters();
         let sweep = async {
             loop {
                 tokio::time::sleep(SWEEP_EVERY).await;
@@ -126,8 +126,9 @@ fn routes() -> Router<Arc<Daemon>> {
         .route(sse::STREAM_ROUTE, get(sse::open))
         .route(sse::MESSAGES_ROUTE, post(sse::receive))
         .route(auth::HEALTH_ROUTE, get("ok\n"))
-        .route(auth::METADATA_ROUTE, get(auth::resource_metadata))
-        .route(auth::RESOURCE_METADATA_ROUTE, get(auth::resource_metadata))
+        .route(metrics::ROUTE, get(metrics::scrape))
+        .route(METADATA_ROUTE, get(challenge::metadata))
+        .route(&format!("{METADATA_ROUTE}/{{*resource}}"), get(challenge::metadata))
 }
 
 fn router(daemon: &Arc<Daemon>) -> Router {
@@ -142,9 +143,13 @@ fn router(daemon: &Arc<Daemon>) -> Router {
 }
 
 impl Daemon {
-    /// The path of `public_url`, which a proxy may leave on.
+    fn public_path(&self) -> &str {
+        self.settings.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+    }
+
+    /// What a proxy may leave on before a route. It must not be a route itself.
     fn prefix(&self) -> Option<&str> {
-        match self.settings.public_url.as_ref()?.path().trim_end_matches('/') {
+        match self.public_path() {
             "" | "/mcp" | "/sse" => None,
             prefix => Some(prefix),
         }
@@ -155,7 +160,7 @@ impl Daemon {
         rest.filter(|rest| rest.starts_with('/')).unwrap_or(path)
     }
 
-    /// Each refusal is audited.
+    /// Each refusal is audited and counted.
     fn refuse(
         &self,
         request: &Parts,
@@ -172,6 +177,7 @@ impl Daemon {
         let target = format!("{} {}", request.method, request.uri.path());
         let catalog = self.dispatcher.registry.current();
         self.dispatcher.audit.refusal(catalog.project.as_deref(), &who, &target, reason);
+        self.dispatcher.audit.counters().count_refusal(status.as_u16());
         let error = json!({"code": -32000, "message": format!("Refused: {reason}.")});
         (status, Json(json!({"jsonrpc": "2.0", "error": error}))).into_response()
     }

@@ -31,8 +31,12 @@ impl SessionSlots {
         Arc::new(Self { limit, held: Mutex::default() })
     }
 
+    pub fn in_use(&self) -> usize {
+        self.held.lock().total
+    }
+
     pub fn is_full(&self) -> bool {
-        self.held.lock().total >= self.limit
+        self.in_use() >= self.limit
     }
 
     /// At the limit, the caller that holds the most loses its newest session to one that holds fewer.

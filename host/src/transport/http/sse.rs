@@ -98,7 +98,7 @@ pub async fn receive(
             duplex.room_in_inbox(false).await;
         }
         let body = daemon.read_body(&request, &caller, body).await?;
-        duplex.accept(body).await.map_err(bad_request)?;
+        duplex.accept(body, Some(&caller)).await.map_err(bad_request)?;
         Ok(StatusCode::ACCEPTED.into_response())
     };
     ended.run_until_cancelled(accept).await.ok_or_else(no_session)?
