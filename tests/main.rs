@@ -15,6 +15,7 @@ mod behaviour {
     mod confinement;
     mod connect;
     mod dev_servers;
+    mod docs;
     mod documents;
     mod documents_bad;
     mod durability;
