@@ -48,7 +48,7 @@
           packages = { inherit plugins server; default = server; };
           apps = { server = app; default = app; };
           devShells.default = pkgs.mkShell {
-            packages = [ rust pkgs.git pkgs.perl pkgs.util-linux pkgs.python3 pkgs.nodejs_24 pkgs.ruff ];
+            packages = [ rust ] ++ (with pkgs; [ curl git perl util-linux python3 nodejs_24 ruff ]);
           };
         };
 
