@@ -4,16 +4,14 @@
 //! So links may cross from one grant to another, and a handle kept from before a rename gains
 //! nothing. What is done with an open file is left to wasmtime-wasi.
 
+mod changes;
+
 use super::Context;
-use super::files::{Deadline, check_move};
-use crate::blocking::blocking;
-use crate::grants::{Access, FileAccess, FileError, ParentFolder};
-use crate::journal::Act;
+use crate::grants::{Access, FileError, ParentFolder};
 use crate::paths;
-use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, OFlags};
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use wasmtime::component::{HasData, Linker, Resource, ResourceTable};
@@ -77,22 +75,6 @@ fn borrowed(handle: &Handle) -> Handle {
 
 fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
-}
-
-fn open_to_write(
-    files: &FileAccess,
-    real: &Path,
-    flags: OFlags,
-    truncates: bool,
-) -> Result<(File, Metadata), FileError> {
-    files.record(Act::Open(real), || {
-        let (file, found) = files.open(real, flags)?;
-        // Only now, since `open` may yet have refused the file.
-        if truncates {
-            file.set_len(0).map_err(FileError::at(real))?;
-        }
-        Ok((file, found))
-    })
 }
 
 impl preopens::Host for WasiFilesView<'_> {
@@ -187,36 +169,6 @@ impl WasiFilesView<'_> {
             true,
         )))?)
     }
-
-    /// For a change before which history may have to copy a large file.
-    async fn off_worker<T: Send + 'static>(
-        &mut self,
-        change: impl FnOnce(&FileAccess) -> T + Send + 'static,
-    ) -> T {
-        let files = self.context.files.clone();
-        blocking(move || change(&files)).await
-    }
-
-    async fn remove_at(&mut self, folder: &Handle, path: &str, flags: AtFlags) -> FsResult<()> {
-        let real = self.locate(folder, path, Access::Write, false)?;
-        self.context.files.check_removable(&real).map_err(|denial| self.errno(denial))?;
-        let parent = self.open_parent(&real)?;
-        let unlink = move || rustix::fs::unlinkat(&parent.folder, &parent.name, flags);
-        let removed = self.off_worker(move |files| files.record(Act::Remove(&real), unlink)).await;
-        Ok(removed.map_err(io::Error::from)?)
-    }
-
-    fn new_name_at(&self, folder: &Handle, path: &str) -> FsResult<(PathBuf, ParentFolder)> {
-        let real = self.locate(folder, path, Access::Write, false)?;
-        let files = &self.context.files;
-        let checked = files.check_removable(&real).and_then(|()| files.check_link_name(&real));
-        checked.map_err(|denial| self.errno(denial))?;
-        self.open_parent(&real).map(|parent| (real, parent))
-    }
-
-    fn record(&self, act: Act, change: impl FnOnce() -> rustix::io::Result<()>) -> FsResult<()> {
-        Ok(self.context.files.record(act, change).map_err(io::Error::from)?)
-    }
 }
 
 /// Leaves these methods to wasmtime-wasi.
@@ -282,9 +234,7 @@ impl HostDescriptor for WasiFilesView<'_> {
         flags.set(OFlags::EXCL, open.contains(OpenFlags::EXCLUSIVE));
         flags.set(OFlags::DIRECTORY, open.contains(OpenFlags::DIRECTORY));
         let opened = if writes {
-            let real = real.clone();
-            let truncates = open.contains(OpenFlags::TRUNCATE);
-            self.off_worker(move |files| open_to_write(files, &real, flags, truncates)).await
+            self.open_to_write(real.clone(), flags, open.contains(OpenFlags::TRUNCATE)).await
         } else {
             self.context.files.open(&real, flags)
         };
@@ -360,14 +310,7 @@ impl HostDescriptor for WasiFilesView<'_> {
     }
 
     async fn create_directory_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
-        if self.above_grant(&folder, &path)?.is_some() {
-            return Err(ErrorCode::Exist.into());
-        }
-        let real = self.locate(&folder, &path, Access::Write, false)?;
-        let parent = self.open_parent(&real)?;
-        self.record(Act::Make(&real), || {
-            rustix::fs::mkdirat(&parent.folder, &parent.name, Mode::from(0o777))
-        })
+        self.make_folder(folder, path)
     }
 
     async fn set_times_at(
@@ -378,22 +321,9 @@ impl HostDescriptor for WasiFilesView<'_> {
         accessed: NewTimestamp,
         modified: NewTimestamp,
     ) -> FsResult<()> {
-        let time = |time| match time {
-            NewTimestamp::NoChange => Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_OMIT },
-            NewTimestamp::Now => Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW },
-            NewTimestamp::Timestamp(at) => {
-                Timespec { tv_sec: at.seconds as i64, tv_nsec: at.nanoseconds.into() }
-            }
-        };
-        let times = Timestamps { last_access: time(accessed), last_modification: time(modified) };
-        let real = self.locate(&folder, &path, Access::Write, follows(flags))?;
-        let parent = self.open_parent(&real)?;
-        self.record(Act::Retime(&real), || {
-            rustix::fs::utimensat(&parent.folder, &parent.name, &times, AtFlags::SYMLINK_NOFOLLOW)
-        })
+        self.retime(folder, flags, path, accessed, modified)
     }
 
-    /// The source must be writable too, or its new name would be a way to write it.
     async fn link_at(
         &mut self,
         folder: Handle,
@@ -402,27 +332,11 @@ impl HostDescriptor for WasiFilesView<'_> {
         new_folder: Handle,
         new_path: String,
     ) -> FsResult<()> {
-        let from = self.locate(&folder, &path, Access::Write, follows(flags))?;
-        let source = self.open_parent(&from)?;
-        let (to, target) = self.new_name_at(&new_folder, &new_path)?;
-        let link = || {
-            rustix::fs::linkat(
-                &source.folder,
-                &source.name,
-                &target.folder,
-                &target.name,
-                AtFlags::empty(),
-            )
-        };
-        self.record(Act::Link { from: &from, to: &to }, link)
+        self.make_hard_link(folder, flags, path, new_folder, new_path)
     }
 
-    /// The target is checked when the link is followed, as with any other link.
     async fn symlink_at(&mut self, folder: Handle, target: String, path: String) -> FsResult<()> {
-        let (real, parent) = self.new_name_at(&folder, &path)?;
-        self.record(Act::Make(&real), || {
-            rustix::fs::symlinkat(target, &parent.folder, &parent.name)
-        })
+        self.make_link(folder, target, path)
     }
 
     async fn rename_at(
@@ -432,17 +346,7 @@ impl HostDescriptor for WasiFilesView<'_> {
         new_folder: Handle,
         new_path: String,
     ) -> FsResult<()> {
-        let source = self.locate(&folder, &path, Access::Write, false)?;
-        let target = self.locate(&new_folder, &new_path, Access::Write, false)?;
-        self.context.files.check_link_name(&target).map_err(|denial| self.errno(denial))?;
-        check_move(&self.context.files, &source, &target, &Deadline::of(self.context))
-            .map_err(|error| self.errno(error))?;
-        let (from, to) = (self.open_parent(&source)?, self.open_parent(&target)?);
-        let rename = move || rustix::fs::renameat(&from.folder, &from.name, &to.folder, &to.name);
-        let moved = self.off_worker(move |files| {
-            files.record(Act::Move { from: &source, to: &target }, rename)
-        });
-        Ok(moved.await.map_err(io::Error::from)?)
+        self.rename(folder, path, new_folder, new_path).await
     }
 
     async fn remove_directory_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
