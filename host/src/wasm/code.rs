@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::sync::OnceCell;
 use wasmtime::component::InstancePre;
-use wasmtime::wasmparser::{Parser, Payload};
+use wasmtime::wasmparser::{Chunk, Parser, Payload};
 
 pub const MOST_PLUGIN_BYTES: u64 = 512 << 20;
 const MANIFEST_SECTION: &str = "combined-mcp:manifest";
@@ -210,9 +210,26 @@ fn check_is_component(wasm: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn custom_section<'a>(wasm: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    Parser::new(0).parse_all(wasm).map_while(Result::ok).find_map(|payload| match payload {
-        Payload::CustomSection(section) if section.name() == name => Some(section.data()),
-        _ => None,
-    })
+fn custom_section<'a>(mut wasm: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let mut parsers = vec![Parser::new(0)];
+    loop {
+        let parser = parsers.last_mut()?;
+        let Ok(Chunk::Parsed { consumed, payload }) = parser.parse(wasm, true) else { return None };
+        wasm = &wasm[consumed..];
+        match payload {
+            Payload::CustomSection(section) if section.name() == name => {
+                return Some(section.data());
+            }
+            // Stepping through the functions would take a fifth of the server's start.
+            Payload::CodeSectionStart { size, .. } => {
+                parser.skip_section();
+                wasm = wasm.get(size as usize..)?;
+            }
+            Payload::ModuleSection { parser, .. } | Payload::ComponentSection { parser, .. } => {
+                parsers.push(parser);
+            }
+            Payload::End(_) => drop(parsers.pop()),
+            _ => {}
+        }
+    }
 }
