@@ -60,10 +60,19 @@ pub fn become_job(
     if confined.is_err() {
         let _ = tell(&helper, None);
     }
+    let ready = confined.context("cannot confine the command").and_then(|()| detach());
     // The job is taken even after a failure, so that the error goes to the call that it stops.
     let job = wire::receive(jobs).context("no job came");
-    let Err(error) = confined.context("cannot confine the command").and(job).and_then(start);
+    let Err(error) = ready.and(job).and_then(start);
     let _ = write!(helper, "{error:#}");
+}
+
+/// A new session is a new group for the scheduler, and may have to wait for a core. So this is done
+/// before the job comes.
+fn detach() -> Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    rustix::process::setsid()?;
+    Ok(())
 }
 
 /// The command must never hold the listener, or it could answer for itself.
@@ -85,8 +94,6 @@ fn enter_and_tell(confinement: &Confinement, helper: &UnixStream) -> Result<()> 
 fn start((launch, stdio): (Launch, Vec<OwnedFd>)) -> Result<Infallible> {
     let [stdin, stdout, stderr] =
         stdio.try_into().map_err(|_| anyhow!("the job came without its stdio"))?;
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    rustix::process::setsid()?;
     if launch.has_terminal {
         rustix::process::ioctl_tiocsctty(&stdin)?;
     }
