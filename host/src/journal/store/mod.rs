@@ -15,6 +15,7 @@ mod fold;
 mod ledger;
 mod reduce;
 mod settle;
+mod unlinked;
 
 pub use settle::Depth;
 

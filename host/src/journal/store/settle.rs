@@ -3,6 +3,7 @@
 use super::fold::{self, Folded};
 use super::ledger::{self, Ledger};
 use super::reduce::reduce;
+use super::unlinked::Unlinked;
 use super::{
     JOURNALS, PROJECTS, StepFile, Store, contents_path, on_disk, open_private, write_whole,
 };
@@ -47,6 +48,7 @@ struct Settling<'a> {
     /// By how much the steps and the contents have grown.
     growth: i64,
     oldest: Option<i64>,
+    unlinked: &'a mut Unlinked,
 }
 
 impl Store {
@@ -69,7 +71,8 @@ impl Store {
         lock.lock()?;
         let was_interrupted = lock.metadata()?.len() > 0;
         lock.set_len(1)?;
-        let filed = self.file_journals(&folder, depth, bounds);
+        let mut unlinked = Unlinked::new();
+        let filed = self.file_journals(&folder, depth, bounds, &mut unlinked);
         let ledger = ledger::update(&folder, |ledger| ledger.clone())?;
         let total = ledger.stored.map(|stored| stored + ledger.reserved(bounds) + needed);
         let has_expired = ledger.oldest.is_some_and(|oldest| oldest < expiry(bounds));
@@ -81,10 +84,22 @@ impl Store {
             self.evict(&folder, bounds, needed)?;
         }
         let _ = ledger::keep_spare(&folder, bounds);
-        lock.set_len(0).and(filed)
+        lock.set_len(0).and(filed)?;
+        drop(lock);
+        // Only a reader asks for everything, and its caller is waiting.
+        if depth == Depth::Everything {
+            unlinked.free_in_background();
+        }
+        Ok(())
     }
 
-    fn file_journals(&self, folder: &Dir, depth: Depth, bounds: Bounds) -> io::Result<()> {
+    fn file_journals(
+        &self,
+        folder: &Dir,
+        depth: Depth,
+        bounds: Bounds,
+        unlinked: &mut Unlinked,
+    ) -> io::Result<()> {
         let ids = || self.disk.names(&self.path.join(JOURNALS));
         let (ledger, ids) = ledger::update(folder, |ledger| (ledger.clone(), ids()))?;
         let ids: Vec<_> = ids?.into_iter().filter_map(|id| id.into_string().ok()).collect();
@@ -114,6 +129,7 @@ impl Store {
             kept,
             growth: 0,
             oldest: None,
+            unlinked,
         };
         parts.iter().for_each(|(journal, part)| settling.hash_kept(&journals[*journal], part));
         for (journal, part) in parts {
@@ -225,7 +241,7 @@ impl Settling<'_> {
             if let (Keeping::Copied { name, .. } | Keeping::Linked { name, .. }, false) =
                 (keeping, is_open)
             {
-                let _ = journal.folder.remove_file(name.to_string());
+                self.unlinked.remove(&journal.folder, &name.to_string());
             }
         }
         Ok(())
