@@ -20,6 +20,7 @@ mod history;
 mod hosted;
 mod journal;
 mod json_size;
+mod json_text;
 mod network;
 mod ordering;
 mod paths;

@@ -12,6 +12,7 @@ use std::path::{Component, Path, PathBuf};
 
 const MOST_LINKS: usize = 40;
 const MOST_PATH_BYTES: usize = 4096;
+const UNKNOWN_SIZE_STEP: u64 = 16 << 10;
 
 pub struct Resolved {
     /// Absolute, with no link and no `..`. It need not exist.
@@ -106,6 +107,32 @@ pub fn open_in(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<Owne
         Err(Errno::NOSYS) => Err(io::Error::other("file access needs openat2, from Linux 5.6")),
         opened => Ok(opened?),
     }
+}
+
+/// Adds the next `most` bytes from `offset` to `bytes`, or as many as there are, and returns how
+/// many. `size` is what the file is thought to have, and saves the read that would find its end.
+pub fn read_more(
+    file: impl AsFd,
+    size: u64,
+    offset: u64,
+    most: usize,
+    bytes: &mut Vec<u8>,
+) -> io::Result<usize> {
+    let mut count = 0;
+    while count < most {
+        let at = offset.saturating_add(count as u64);
+        // One byte more than expected shows whether the file has grown.
+        let expected = if size > 0 && at <= size { size - at + 1 } else { UNKNOWN_SIZE_STEP };
+        let (start, wanted) = (bytes.len(), expected.min((most - count) as u64) as usize);
+        bytes.resize(start + wanted, 0);
+        let read = rustix::io::retry_on_intr(|| rustix::io::pread(&file, &mut bytes[start..], at))?;
+        bytes.truncate(start + read);
+        count += read;
+        if read == 0 || read < wanted && at + read as u64 == size {
+            break;
+        }
+    }
+    Ok(count)
 }
 
 /// A path as a person writes it: `~/…`, a `file://` URL, absolute, or relative to `base`.

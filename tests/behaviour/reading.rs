@@ -130,3 +130,29 @@ fn pages_of_any_range_fit_and_join_to_the_whole() {
     });
     checked.unwrap();
 }
+
+#[test]
+fn a_whole_file_is_exact_at_each_size_where_reading_changes_its_steps() {
+    let world = World::new();
+    let mut client = world.client();
+    for size in [8 << 10, 32 << 10, 1 << 20].into_iter().flat_map(|size| size - 1..=size + 1) {
+        let text = format!("{}{}", "x".repeat(size % 4), "é\"\n".repeat(size / 4));
+        for mark in ["", "\u{FEFF}"] {
+            world.write("f", format!("{mark}{text}"));
+            let read = client.ok("readFile", json!({"path": "f", "maxBytes": size.max(256)}));
+            assert!(read == text, "{size} bytes came back as {}", read.len());
+        }
+    }
+}
+
+#[test]
+fn a_plugin_quotes_only_text_that_it_may_read_and_that_fits_its_reply() {
+    let world = World::new();
+    let text = "0123456789".repeat(60);
+    world.plugin("unruly").write("in/text", &text).write("in/latin1", b"caf\xE9").write("out", "");
+    let mut client = world.config("[plugins.unruly]\nread = [\"TOP/box/in\"]").client();
+    let paths = ["in/latin1", "in/text", "in/text"].map(|path| world.text(path));
+    let reply = client.call("quote", json!({"paths": paths, "maxBytes": 1000}));
+    assert_eq!(reply.blocks(), ["not quoted", &text, "not quoted"]);
+    has(client.err("quote", json!({"paths": [world.text("out")]})), "combined-mcp allow");
+}

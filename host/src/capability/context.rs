@@ -26,8 +26,16 @@ impl Context {
         &self.files.grants
     }
 
-    /// The real path of one that a model gave, if it may be used. The reply gets a word where that is
-    /// in the scratch folder, since the user would not look there.
+    /// The real path of one that a model gave, if it may be used. The error is a sentence for the model.
+    pub fn find(&self, given: &str, access: Access, follow: bool) -> Result<PathBuf, String> {
+        if given.is_empty() || given.contains('\0') {
+            return Err(format!("{given:?} is not a path."));
+        }
+        self.locate(given, access, follow).map_err(|error| self.noted(error).to_string())
+    }
+
+    /// The reply gets a word where the path is in the scratch folder, since the user would not look
+    /// there.
     pub fn locate(&self, given: &str, access: Access, follow: bool) -> Result<PathBuf, FileError> {
         let grants = self.grants();
         let Some(in_scratch) = grants.in_scratch(given.as_ref()) else {

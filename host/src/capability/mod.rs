@@ -7,6 +7,7 @@ mod context;
 pub mod env;
 pub mod files;
 pub mod http;
+pub mod reading;
 pub mod run;
 pub mod store;
 pub mod wasi_files;

@@ -190,6 +190,7 @@ fn with_tools(
     work: impl AsyncFnOnce(Config, Arc<Dispatcher>, CancellationToken) -> Result<bool>,
 ) -> Result<bool> {
     crate::sandbox::raise_open_file_limit();
+    crate::platform::keep_usual_slack();
     // One client's calls gain nothing from more workers, and each hand-over between them costs time.
     let runtime = if config.stdio {
         runtime()?

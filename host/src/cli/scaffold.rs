@@ -18,6 +18,7 @@ static VENDORED: &[(&str, &str)] = &vendored![
     "wit/imports.wit",
     "wit/names.wit",
     "wit/project-store.wit",
+    "wit/reading.wit",
     "wit/run-to-end.wit",
     "wit/search.wit",
     "wit/transaction.wit",
@@ -35,6 +36,7 @@ static VENDORED: &[(&str, &str)] = &vendored![
     "plugins/sdk/src/http.rs",
     "plugins/sdk/src/lib.rs",
     "plugins/sdk/src/media.rs",
+    "plugins/sdk/src/reading.rs",
     "plugins/sdk/src/reply.rs",
     "plugins/sdk/src/schema.rs",
 ];

@@ -5,6 +5,7 @@ mod arguments;
 mod input;
 mod paging;
 mod prompts_and_resources;
+mod tidy;
 
 pub use input::{InputRequest, Outcome};
 
@@ -24,6 +25,7 @@ use crate::suggest::suggestion;
 use rmcp::model::JsonObject;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 /// A fault of the request, as opposed to a tool's error result.
@@ -51,11 +53,14 @@ pub struct Dispatcher {
     ordering: Ordering,
     pages: paging::Pages,
     seal: input::Seal,
+    call_ended: Arc<Notify>,
 }
 
 impl Dispatcher {
     pub fn new(config: &Config, registry: Arc<Registry>) -> Self {
         let limits = config.limits().clone();
+        let call_ended = Arc::new(Notify::new());
+        tokio::spawn(tidy::release_memory_when_quiet(call_ended.clone()));
         Self {
             registry,
             audit: Audit::new(config.locations.audit_log(), limits.audit_log as u64),
@@ -65,6 +70,7 @@ impl Dispatcher {
             ordering: Ordering::new(config.locations.turns()),
             pages: paging::Pages::default(),
             seal: input::Seal::default(),
+            call_ended,
             limits,
         }
     }
@@ -242,6 +248,7 @@ impl Dispatcher {
         let step = call.recording.as_deref().map(Recording::until_dropped);
         let mut result = work.await;
         drop(step);
+        self.call_ended.notify_one();
         if !matches!(result, Err(Stop::TimedOut { .. })) {
             call.turn.lock().take();
         }

@@ -41,7 +41,8 @@ fn is_git_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
 }
 
-fn cause(error: &io::Error) -> String {
+/// Without the number that the standard library adds.
+pub fn cause(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }

@@ -12,7 +12,7 @@ mod own;
 mod scratch;
 
 pub use commands::CommandSettings;
-pub use files::{FileAccess, FileError, ParentFolder};
+pub use files::{FileAccess, FileError, ParentFolder, cause};
 pub use granter::Granter;
 pub use network::NamedRemote;
 pub use own::OwnFiles;

@@ -5,9 +5,10 @@ compile_error!("combined-mcp runs only on Linux, for now");
 
 mod linux;
 
-pub use linux::allocator::{release_free_pages, with_lean_heap};
+pub use linux::allocator::{keep_usual_slack, release_free_pages, with_lean_heap};
 pub use linux::files::{
-    Names, exchange, is_remote, memory_file, rename_to_free_name, sync_file_system,
+    Names, exchange, is_remote, memory_file, rename_to_free_name, start_writing_back,
+    sync_file_system,
 };
 pub use linux::helper::run as run_helper;
 pub use linux::landlock::{enforcement, sandbox_level};

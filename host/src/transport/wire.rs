@@ -4,6 +4,7 @@
 //! `"id": null`; those since 2025-11-25 leave the id out, as the TypeScript SDK does for them all.
 
 use crate::json_size::{TooManyValues, count_values};
+pub use crate::json_text::encode;
 use regex::bytes::Regex;
 use rmcp::ErrorData;
 use rmcp::model::{
@@ -110,11 +111,6 @@ pub fn requested_revision(message: &ClientJsonRpcMessage) -> Option<ProtocolVers
     Some(initialize.params.protocol_version.clone())
 }
 
-/// Escaping text is most of the time of a large reply, and sonic-rs does it several times faster.
-pub fn encode(message: &impl serde::Serialize) -> Vec<u8> {
-    sonic_rs::to_vec(message).expect("a message is plain data")
-}
-
 /// `ends` is what was kept of the message: its start, then its end.
 pub fn too_large(limit: usize, ends: &[u8]) -> Rejection {
     let message = format!(
@@ -163,18 +159,6 @@ mod tests {
             .to_string();
         let general: ClientJsonRpcMessage = serde_json::from_str(&line).unwrap();
         assert_eq!(json!(parse(line.as_bytes()).unwrap()), json!(general));
-    }
-
-    proptest::proptest! {
-        #![proptest_config(crate::seeded(500))]
-
-        #[test]
-        fn any_text_survives_encoding(text in "(?s)[\\x00-\\x7f]{0,70}.{0,70}", number in -1e300..1e300) {
-            let message = json!({"text": text, "number": number});
-            let line = encode(&message);
-            proptest::prop_assert!(!line.contains(&b'\n'));
-            proptest::prop_assert_eq!(serde_json::from_slice::<Value>(&line).unwrap(), message);
-        }
     }
 
     #[test]

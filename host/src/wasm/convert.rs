@@ -2,6 +2,7 @@
 
 use super::bindings::exported::{prompts, resources, tools};
 use super::bindings::imported::types;
+use crate::capability::reading::ReadingCapability;
 use crate::family::{Reply, Stop};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{ContentBlock, PromptMessage, ResourceContents};
@@ -28,6 +29,16 @@ pub fn reply(reply: tools::Reply) -> Result<Reply, Stop> {
     let extra: rmcp::model::JsonObject =
         reply.extra.map_or_else(|| Ok(Default::default()), |json| parse("extra", &json))?;
     Ok(Reply { content, is_error: extra.get("isError").is_some_and(|flag| flag == true), extra })
+}
+
+pub fn fill_in_quotations(reply: &mut tools::Reply, reading: &mut ReadingCapability) {
+    for content in &mut reply.content {
+        if let types::Content::Other(block) = content
+            && let Some(text) = reading.take_quoted(block)
+        {
+            *content = types::Content::Text(text);
+        }
+    }
 }
 
 fn content(content: types::Content) -> Result<ContentBlock, Stop> {

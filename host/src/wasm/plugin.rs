@@ -113,9 +113,19 @@ impl Family for Plugin {
                 return work.await?;
             }
             let (name, arguments) = (name.to_owned(), json(arguments));
-            let reply =
-                call_export!(self.instances, compiled, call, tools.call_call(name, arguments))
-                    .await?;
+            let work = self.instances.run(compiled, call, move |compiled, store, instance| {
+                Box::pin(async move {
+                    let tools = compiled.tools.as_ref();
+                    let Some(tools) = tools else { wasmtime::bail!("it does not export tools") };
+                    let tools = tools.load(&mut *store, &instance)?;
+                    let mut reply = tools.call_call(&mut *store, &name, &arguments).await?;
+                    if let Ok(reply) = &mut reply {
+                        convert::fill_in_quotations(reply, &mut store.data_mut().reading);
+                    }
+                    Ok(reply)
+                })
+            });
+            let reply = work.await?;
             convert::reply(reply.map_err(convert::stop)?)
         })
     }
@@ -192,5 +202,5 @@ impl Family for Plugin {
 }
 
 fn json(arguments: &JsonObject) -> String {
-    sonic_rs::to_string(arguments).expect("a JSON value can be written")
+    String::from_utf8(crate::json_text::encode(arguments)).expect("JSON is UTF-8")
 }

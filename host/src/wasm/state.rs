@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::capability::client::ClientCapability;
 use crate::capability::files::FilesCapability;
 use crate::capability::http::HttpCapability;
+use crate::capability::reading::ReadingCapability;
 use crate::capability::run::RunCapability;
 use crate::capability::store::StoreCapability;
 use crate::capability::wasi_files::WasiFilesCapability;
@@ -31,6 +32,7 @@ pub struct InstanceState {
     documents: DocumentsCapability,
     files: FilesCapability,
     wasi_files: WasiFilesCapability,
+    pub reading: ReadingCapability,
     run: RunCapability,
     store: StoreCapability,
     http: HttpCapability,
@@ -52,6 +54,7 @@ impl InstanceState {
         ClientCapability::link(linker, |state| &mut state.entered().client)?;
         DocumentsCapability::link(linker, |state| &mut state.entered().documents)?;
         FilesCapability::link(linker, |state| &mut state.entered().files)?;
+        ReadingCapability::link(linker, |state| &mut state.entered().reading)?;
         RunCapability::link(linker, |state| &mut state.entered().run)?;
         StoreCapability::link(linker, |state| &mut state.entered().store)?;
         WasiFilesCapability::link(linker, |state| {
@@ -87,6 +90,7 @@ impl InstanceState {
             documents: DocumentsCapability { context: context.clone(), decoding },
             files: FilesCapability::new(context.clone()),
             wasi_files: WasiFilesCapability::new(context.clone()),
+            reading: ReadingCapability::new(context.clone()),
             run: RunCapability::new(context.clone(), setup.sandbox.clone()),
             store: StoreCapability::new(context.clone(), services.store.clone()),
             http: HttpCapability::new(context, services.http.clone(), setup.sandbox.clone()),

@@ -1,7 +1,8 @@
 //! `readDocument`, and what the other tools know of documents.
 
+use crate::open::{at, open};
 use combined_mcp_sdk::documents::{self, Selection, Source};
-use combined_mcp_sdk::{Content, Result, bail, files, serde_json, tool};
+use combined_mcp_sdk::{Content, Result, bail, serde_json, tool};
 use std::path::Path;
 
 pub const NOTEBOOK_NOTE: &str = "[A notebook. readDocument shows its cells and outputs.]";
@@ -21,15 +22,9 @@ pub fn read_document(
     /// Show PDF pages as pictures
     image: bool,
 ) -> Result<Vec<Content>> {
-    let real = files::resolve(&path)?;
-    let read = || {
-        // This words a missing file as readFile does.
-        if crate::read::open(&real)?.metadata()?.is_dir() {
-            bail!("is a folder; use listDirectory");
-        }
-        Ok(documents::read(&Source::File(real), &Selection { pages, sheet, image })?)
-    };
-    read().map_err(|error| format!("{path}: {}", error.message().unwrap_or_default()).into())
+    // A missing file is thus worded as by readFile.
+    let (file, _) = open(&path, 0)?;
+    documents::read(&Source::File(file.path), &Selection { pages, sheet, image }).map_err(at(&path))
 }
 
 fn has_extension(path: &str, wanted: &str) -> bool {

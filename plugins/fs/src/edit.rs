@@ -1,10 +1,11 @@
 //! `editFile`.
 
 use crate::encoding::Storage;
+use crate::open::{at, missing, open};
 use crate::{counted, diff, document, replace};
 use combined_mcp_sdk::transaction::{self, Replacement};
 use combined_mcp_sdk::{Error, Result, bail, files, schema, tool};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
@@ -81,21 +82,23 @@ pub fn edit_file(
 /// The edits of one file, each with its number in the call.
 struct FileEdits<'a> {
     path: &'a str,
+    is_notebook: bool,
     edits: Vec<(usize, &'a Edit)>,
 }
 
 /// In the order of their first edits. Two spellings of a path, or a link and its target, are one file.
 fn by_file<'a>(default: Option<&'a str>, edits: &'a [Edit]) -> Result<Vec<FileEdits<'a>>> {
-    let (mut all, mut places) = (Vec::<FileEdits>::new(), HashMap::new());
+    let (mut all, mut places) = (Vec::<FileEdits>::new(), BTreeMap::new());
     for (number, edit) in (1..).zip(edits) {
         let Some(path) = edit.path.as_deref().filter(|path| !path.is_empty()).or(default) else {
             bail!("path is required, either for the call or in each of edits");
         };
         // A path that cannot be resolved is refused later, for the access that is really wanted.
         let real = files::resolve(path).unwrap_or_else(|_| path.to_owned());
+        let is_notebook = document::is_notebook(&real);
         let place = *places.entry(real).or_insert(all.len());
         if place == all.len() {
-            all.push(FileEdits { path, edits: Vec::new() });
+            all.push(FileEdits { path, is_notebook, edits: Vec::new() });
         }
         all[place].edits.push((number, edit));
     }
@@ -162,7 +165,8 @@ impl Request<'_> {
         if self.dry_run { "Would edit" } else { "Edited" }
     }
 
-    fn apply(&self, FileEdits { path, edits }: &FileEdits, stored: &[u8]) -> Result<Edited> {
+    fn apply(&self, file: &FileEdits, stored: &[u8]) -> Result<Edited> {
+        let FileEdits { path, is_notebook, edits } = file;
         let storage = Storage::of(stored, self.encoding.as_deref())?;
         let mut text = storage.decode(stored);
         let body = &stored[storage.mark.len()..];
@@ -187,7 +191,7 @@ impl Request<'_> {
             replaced += edited.count;
             text = edited.text.into();
         }
-        if document::is_notebook(&files::resolve(path)?) {
+        if *is_notebook {
             document::check_notebook(path, &text)?;
         }
         let edited = if storage.is_utf8() && storage.mark.is_empty() {
@@ -212,17 +216,11 @@ impl Request<'_> {
 
 fn read(path: &str, lock: Option<&files::LockedFile>) -> Result<Vec<u8>> {
     let stored = match lock {
-        Some(lock) => lock
-            .read(MOST_BYTES + 1)?
-            .ok_or_else(|| format!("{path}: {}", crate::near::missing(path)))?,
+        Some(lock) => lock.read(MOST_BYTES + 1)?.ok_or_else(|| missing(path))?,
         None => {
-            let file = crate::read::open(&files::resolve(path)?);
-            let file =
-                file.map_err(|error| format!("{path}: {}", error.message().unwrap_or_default()))?;
-            let mut stored = Vec::new();
-            file.take(MOST_BYTES + 1)
-                .read_to_end(&mut stored)
-                .map_err(|error| format!("{path}: {error}"))?;
+            let (file, mut stored) = open(path, 0)?;
+            stored.reserve_exact(file.size.min(MOST_BYTES) as usize + 1);
+            file.take(MOST_BYTES + 1).read_to_end(&mut stored).map_err(at(path))?;
             stored
         }
     };

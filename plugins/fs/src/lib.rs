@@ -9,6 +9,7 @@ mod find;
 mod manage;
 mod near;
 mod omissions;
+mod open;
 mod page;
 mod read;
 mod replace;

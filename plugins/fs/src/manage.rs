@@ -1,6 +1,7 @@
 //! The tools that move, copy, delete and create entries.
 
 use crate::near::note_on_twin;
+use combined_mcp_sdk::reading::File;
 use combined_mcp_sdk::{Result, bail, files, tool};
 
 /// Move or rename a file or folder. `to` is its whole new path.
@@ -26,9 +27,7 @@ pub fn copy_file(from: String, to: String, overwrite: bool) -> Result<String> {
 }
 
 fn check_target(from: &str, to: &str) -> Result<()> {
-    if to.ends_with('/')
-        && std::fs::metadata(files::resolve(from)?).is_ok_and(|found| !found.is_dir())
-    {
+    if to.ends_with('/') && File::open(from, 0).is_ok() {
         bail!("to: {to} names a folder; give the file's whole new path");
     }
     Ok(())

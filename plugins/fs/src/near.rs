@@ -2,14 +2,6 @@
 
 use combined_mcp_sdk::names;
 
-/// Why `path` cannot be read.
-pub fn missing(path: &str) -> String {
-    match names::near_match(path, false) {
-        Some(near) => format!("No such file or directory. Did you mean {near}?"),
-        None => "No such file or directory".to_owned(),
-    }
-}
-
 /// For the reply of a tool that is about to create `path`. It is usually empty.
 pub fn note_on_twin(path: &str) -> String {
     let note = |near| format!("\nThere is also {near}, whose name looks the same.");

@@ -2,9 +2,10 @@
 
 use crate::document;
 use crate::encoding::Storage;
+use crate::open::{at, open};
 use crate::page::{self, Position, Text};
-use combined_mcp_sdk::{Content, Result, bail, documents, files, limits, media, tool};
-use std::fs::File;
+use combined_mcp_sdk::reading::File;
+use combined_mcp_sdk::{Content, Result, bail, documents, limits, media, tool};
 use std::io::{Cursor as InMemory, Read, SeekFrom};
 use std::num::NonZeroU64;
 
@@ -141,6 +142,10 @@ impl Request {
         self.offset >= 0 || self.line_numbers
     }
 
+    fn wants_whole_text(&self) -> bool {
+        matches!(self.offset, 0 | 1) && self.limit == u64::MAX && !self.line_numbers
+    }
+
     /// Adds one file to the reply, and returns where it was cut.
     fn read(
         &self,
@@ -149,34 +154,26 @@ impl Request {
         is_last: bool,
         reply: &mut Reply,
     ) -> Result<Option<Position>> {
-        let real = files::resolve(path)?;
+        let (file, start) = open(path, media::SAMPLE_BYTES)?;
         // A notebook's exact text is still given, since an edit needs it.
-        let note = if document::is_notebook(&real) { document::NOTEBOOK_NOTE } else { "" };
+        let note = if document::is_notebook(&file.path) { document::NOTEBOOK_NOTE } else { "" };
         reply.room = reply.room.saturating_sub(note.len());
-        let cut = self
-            .read_resolved(&real, resume, is_last, reply)
-            .map_err(|error| format!("{path}: {}", error.message().unwrap_or_default()))?;
+        let cut = self.read_opened(file, start, resume, is_last, reply).map_err(at(path))?;
         if !note.is_empty() {
             reply.content.push(note.into());
         }
         Ok(cut)
     }
 
-    fn read_resolved(
+    fn read_opened(
         &self,
-        path: &str,
+        mut file: File,
+        mut start: Vec<u8>,
         resume: Option<Position>,
         is_last: bool,
         reply: &mut Reply,
     ) -> Result<Option<Position>> {
-        let mut file = open(path)?;
-        let metadata = file.metadata()?;
-        if metadata.is_dir() {
-            bail!("is a folder; use listDirectory");
-        }
-        let mut start = Vec::with_capacity(media::SAMPLE_BYTES);
-        file.by_ref().take(media::SAMPLE_BYTES as u64).read_to_end(&mut start)?;
-        let size = metadata.len().max(start.len() as u64);
+        let size = file.size;
         let storage = Storage::of(&start, self.encoding.as_deref())?;
         if self.encoding.is_none() && !storage.is_utf16() {
             if media::image_type(&start).is_some() {
@@ -192,7 +189,7 @@ impl Request {
             }
             if let Some(kind) = media::binary_type(&start) {
                 let advice =
-                    if document::is_document(path, kind) { " Use readDocument." } else { "" };
+                    if document::is_document(&file.path, kind) { " Use readDocument." } else { "" };
                 reply.say(format!("[A binary file: {kind}, {size} bytes.{advice}]"));
                 return Ok(None);
             }
@@ -208,12 +205,22 @@ impl Request {
             start.reserve_exact(size as usize + 1 - start.len());
             file.read_to_end(&mut start)?;
             let text = storage.decode(&start);
-            self.read_page(&mut InMemory::new(&text), 0, text.len() as u64, resume, is_last, reply)
-        } else if start.len() < media::SAMPLE_BYTES {
-            self.read_page(&mut InMemory::new(&start), mark, size, resume, is_last, reply)
-        } else {
-            self.read_page(&mut file, mark, size, resume, is_last, reply)
+            let size = text.len() as u64;
+            return self.read_page(&mut InMemory::new(&text), 0, size, resume, is_last, reply);
         }
+        if start.len() < media::SAMPLE_BYTES {
+            return self.read_page(&mut InMemory::new(&start), mark, size, resume, is_last, reply);
+        }
+        if is_last
+            && resume.is_none()
+            && self.wants_whole_text()
+            && let Some((block, size)) = file.quote(mark, reply.room)?
+        {
+            reply.room -= size;
+            reply.content.push(block);
+            return Ok(None);
+        }
+        self.read_page(&mut file, mark, size, resume, is_last, reply)
     }
 
     fn read_page(
@@ -306,13 +313,4 @@ impl Request {
         }
         Ok(Position { byte, line, lines_left })
     }
-}
-
-/// Words WASI's errors as the host words those of the other tools.
-pub fn open(path: &str) -> Result<File> {
-    File::open(path).map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => crate::near::missing(path).into(),
-        std::io::ErrorKind::Unsupported => "is not a regular file".into(),
-        _ => error.to_string().split(" (os error").next().unwrap_or_default().into(),
-    })
 }

@@ -2,9 +2,10 @@
 
 use crate::encoding::Storage;
 use crate::endings::Endings;
-use combined_mcp_sdk::{Result, files, media};
-use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use crate::open::explain;
+use combined_mcp_sdk::reading::{Failure, File};
+use combined_mcp_sdk::{Result, media};
+use std::io::{Read, Seek, SeekFrom};
 
 const SAMPLE_BYTES: u64 = 64 << 10;
 /// How far from its end a file is searched for a line ending, or for bytes that are not UTF-8.
@@ -12,7 +13,6 @@ const MOST_SEARCHED: u64 = 48 << 20;
 
 pub struct Sample {
     file: File,
-    size: u64,
     /// The first bytes.
     pub head: Vec<u8>,
 }
@@ -20,42 +20,30 @@ pub struct Sample {
 impl Sample {
     /// None if there is no such file.
     pub fn of(path: &str) -> Result<Option<Self>> {
-        let file = match File::open(files::resolve(path)?) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(|error| format!("{path}: {error}"))?,
-        };
-        let mut sample = Self { size: file.metadata()?.len(), file, head: Vec::new() };
-        sample.head = sample.read(0, SAMPLE_BYTES)?;
-        Ok(Some(sample))
-    }
-
-    fn read(&self, start: u64, most: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; most.min(self.size - start) as usize];
-        let (mut file, mut filled) = (&self.file, 0);
-        if start > 0 || !self.head.is_empty() {
-            file.seek(SeekFrom::Start(start))?;
+        match File::open(path, SAMPLE_BYTES as usize) {
+            Ok((file, head)) => Ok(Some(Self { file, head })),
+            Err(Failure::Missing) => Ok(None),
+            Err(failure) => Err(explain(path, failure)),
         }
-        while filled < bytes.len() {
-            match file.read(&mut bytes[filled..])? {
-                0 => bytes.truncate(filled),
-                length => filled += length,
-            }
-        }
-        Ok(bytes)
     }
 
     /// About the last `most` bytes, from an even offset for the sake of UTF-16.
-    fn tail(&self, most: u64) -> Result<Vec<u8>> {
-        self.read(self.size.saturating_sub(most) & !1, most + 1)
+    fn tail(&mut self, most: u64) -> Result<Vec<u8>> {
+        let start = self.file.size.saturating_sub(most) & !1;
+        let length = self.file.size - start;
+        let mut bytes = Vec::with_capacity(length as usize);
+        self.file.seek(SeekFrom::Start(start))?;
+        self.file.by_ref().take(length).read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// The last line's ending, and whether the file stops between a CR and its LF.
-    pub fn ending(&self, storage: &Storage) -> Result<(Option<Endings>, bool)> {
+    pub fn ending(&mut self, storage: &Storage) -> Result<(Option<Endings>, bool)> {
         let mut searched = SAMPLE_BYTES;
         loop {
             let tail = self.tail(searched)?;
             let text = storage.decode_part(&tail);
-            let is_last_look = searched >= self.size.min(MOST_SEARCHED);
+            let is_last_look = searched >= self.file.size.min(MOST_SEARCHED);
             // The first byte may be the second half of a CRLF.
             let is_certain = text.get(1..).is_some_and(|rest| rest.contains(&b'\n'));
             if is_certain || is_last_look {
@@ -65,16 +53,16 @@ impl Sample {
         }
     }
 
-    pub fn end_is_utf8(&self) -> Result<bool> {
+    pub fn end_is_utf8(&mut self) -> Result<bool> {
         let tail = self.tail(MOST_SEARCHED)?;
-        let is_continuation = |byte: &&u8| **byte & 0xC0 == 0x80 && self.size > MOST_SEARCHED;
+        let is_continuation = |byte: &&u8| **byte & 0xC0 == 0x80 && self.file.size > MOST_SEARCHED;
         let cut = tail.iter().take(3).take_while(is_continuation).count();
         Ok(std::str::from_utf8(&tail[cut..]).is_ok())
     }
 
     /// Whether it starts as text, but in some encoding other than UTF-8.
     pub fn head_is_other_text(&self) -> bool {
-        let is_cut = self.size > self.head.len() as u64;
+        let is_cut = self.file.size > self.head.len() as u64;
         let error = std::str::from_utf8(&self.head).err();
         error.is_some_and(|error| error.error_len().is_some() || !is_cut) && !self.is_binary()
     }

@@ -19,7 +19,7 @@ pub fn write_file(
         bail!("path: {path} names a folder");
     }
     let file = files::lock(&path)?;
-    let old = Sample::of(&path)?;
+    let mut old = Sample::of(&path)?;
     let twin = if old.is_none() { near::note_on_twin(&path) } else { String::new() };
     let head = old.as_ref().map_or(&[][..], |old| &old.head);
     // Reading hides the mark, so writing keeps it, unless the caller replaces the encoding too.
@@ -29,7 +29,7 @@ pub fn write_file(
         Some(unmarked) if !storage.mark.is_empty() => unmarked,
         _ => &content,
     };
-    let (verb, size, notes) = match &old {
+    let (verb, size, notes) = match &mut old {
         Some(old) if append => {
             if !text.is_ascii() && encoding.is_none() && storage.is_utf8() && !old.end_is_utf8()? {
                 bail!("{}", crate::encoding::needs_naming(&path));
@@ -58,7 +58,7 @@ pub fn write_file(
 }
 
 /// `text` with the line endings of the file's last line, and a note if that changes it.
-fn in_style_of(old: &Sample, storage: &Storage, text: &str) -> Result<(String, Vec<String>)> {
+fn in_style_of(old: &mut Sample, storage: &Storage, text: &str) -> Result<(String, Vec<String>)> {
     let is_binary = !storage.is_utf16() && old.is_binary();
     if is_binary || !text.contains('\n') {
         return Ok((text.to_owned(), Vec::new()));

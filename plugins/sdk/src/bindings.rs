@@ -57,6 +57,14 @@ pub mod project_store {
     wit_bindgen::generate!({ path: "../../wit", world: "with-project-store" });
 }
 
+pub mod reading {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "with-reading",
+        with: { "combined-mcp:plugin/types@1.0.0": crate::bindings::plugin::combined_mcp::plugin::types },
+    });
+}
+
 pub mod run_to_end {
     wit_bindgen::generate!({
         path: "../../wit",

@@ -19,6 +19,7 @@ mod error;
 mod export;
 pub mod http;
 pub mod media;
+pub mod reading;
 mod reply;
 mod schema;
 

@@ -39,8 +39,7 @@ pub fn edit(
 ) -> Result<(), FileError> {
     with_recovery_copy(files, real, deadline, |file| {
         let mut appender = File::from(paths::open(real, OFlags::WRONLY | OFlags::APPEND)?);
-        let is_same =
-            |file: &File| file.metadata().is_ok_and(|now| Version::of(&now) == snapshot.version);
+        let is_same = |file: &File| Version::of(file).is_ok_and(|now| now == snapshot.version);
         if !(starts_with(file, &snapshot.bytes) && is_same(&appender) && is_same(file)) {
             return Err(changed());
         }

@@ -1,14 +1,15 @@
 //! One writer at a time for a file, even among plugins that declare no paths: in order of arrival
 //! within a server, and by `flock` on the file itself between programs.
 
-use super::snapshot::Snapshot;
+use super::snapshot::{Snapshot, Version};
 use crate::grants::{FileAccess, FileError};
+use crate::paths::read_more;
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, OFlags};
 use rustix::io::Errno;
 use std::collections::BTreeMap;
 use std::fs::{File, Metadata, TryLockError};
-use std::io::{ErrorKind, Read, Seek};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -84,9 +85,11 @@ impl LockedFile {
     pub fn read(&self, limit: u64) -> Result<Option<Vec<u8>>, FileError> {
         let mut current = self.current();
         let Some(file) = &current.file else { return Ok(None) };
-        let (found, bytes) = read_start(file, limit).map_err(FileError::at(self.path()))?;
-        if found.len() <= limit {
-            current.snapshot = Some(Snapshot::new(&found, bytes.clone()));
+        let (at, mut bytes) = (FileError::at(self.path()), Vec::new());
+        let version = Version::of(file).map_err(&at)?;
+        read_more(file, version.size, 0, limit as usize, &mut bytes).map_err(&at)?;
+        if version.size <= limit {
+            current.snapshot = Some(Snapshot { version, bytes: bytes.clone() });
         }
         Ok(Some(bytes))
     }
@@ -105,14 +108,6 @@ pub fn open_replaceable(files: &FileAccess, real: &Path) -> Result<(File, Metada
         return Err(FileError::because(real, ErrorKind::PermissionDenied, "the file is read-only"));
     }
     Ok((file, found))
-}
-
-fn read_start(mut file: &File, limit: u64) -> std::io::Result<(Metadata, Vec<u8>)> {
-    let found = file.metadata()?;
-    let mut bytes = Vec::with_capacity(found.len().min(limit) as usize);
-    file.rewind()?;
-    file.take(limit).read_to_end(&mut bytes)?;
-    Ok((found, bytes))
 }
 
 fn queue_for(real: &Path) -> Arc<tokio::sync::Mutex<()>> {

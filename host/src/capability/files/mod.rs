@@ -98,10 +98,7 @@ impl FilesCapability {
     }
 
     fn find(&self, given: &str, access: Access, follow: bool) -> Result<PathBuf, String> {
-        if given.is_empty() || given.contains('\0') {
-            return Err(format!("{given:?} is not a path."));
-        }
-        self.context.locate(given, access, follow).map_err(|error| self.sentence(error))
+        self.context.find(given, access, follow)
     }
 
     fn sentence(&self, error: impl Into<FileError>) -> String {
@@ -259,8 +256,12 @@ impl bindings::HostLockedFile for FilesCapability {
         contents: Vec<u8>,
     ) -> Result<(), String> {
         let locked = self.locked(&handle)?;
-        self.on_disk(move |files, deadline| replace::replace(files, &locked, &contents, deadline))
-            .await
+        let replacing = self
+            .on_disk(move |files, deadline| replace::replace(files, &locked, &contents, deadline));
+        if let Some(replaced) = replacing.await? {
+            replace::close_after_reply(replaced);
+        }
+        Ok(())
     }
 
     async fn append(

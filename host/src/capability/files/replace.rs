@@ -15,12 +15,13 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+/// Returns the file that has lost its name. Closing that frees its blocks, which takes a while.
 pub fn replace(
     files: &FileAccess,
     locked: &LockedFile,
     contents: &[u8],
     deadline: &Deadline,
-) -> Result<(), FileError> {
+) -> Result<Option<File>, FileError> {
     let real = locked.path();
     let Current { file, snapshot } = &mut *locked.current();
     let new = match (&*file, &*snapshot) {
@@ -30,12 +31,15 @@ pub fn replace(
         }
     };
     *snapshot = None;
-    if let Some(new) = new {
-        // Closing the old file frees its blocks, which the reply need not wait for.
-        let old = file.replace(new);
-        tokio::task::spawn_blocking(|| drop(old));
-    }
-    Ok(())
+    Ok(new.and_then(|new| file.replace(new)))
+}
+
+/// The task first yields to the call's own, as the one that clears its instance away does.
+pub fn close_after_reply(replaced: File) {
+    tokio::spawn(async {
+        tokio::task::yield_now().await;
+        tokio::task::spawn_blocking(|| drop(replaced));
+    });
 }
 
 /// Returns the new file, unless `old` was rewritten in place.
@@ -49,6 +53,7 @@ pub fn write_over(
     let parent = files.create_parent(real)?;
     let rename = || -> io::Result<File> {
         let (temporary, new) = filled_temporary(&parent, old, &fill)?;
+        new.sync_all()?;
         let _ = new.try_lock();
         files.record(Act::Replace(real), || temporary.replace(&parent.name))?;
         parent.sync()?;
@@ -100,7 +105,7 @@ fn needs_writing_in_place(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy)
 }
 
-/// A synced file like `old` in all but contents, and a handle that outlasts its renaming.
+/// A file like `old` in all but contents, and a handle that outlasts its renaming.
 /// `PermissionDenied` if there can be none like it.
 fn filled_temporary<'a>(
     parent: &'a ParentFolder,
@@ -118,7 +123,6 @@ fn filled_temporary<'a>(
         new.set_permissions(found.permissions())?;
     }
     fill(&new)?;
-    new.sync_all()?;
     Ok((temporary, new))
 }
 

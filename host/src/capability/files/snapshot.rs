@@ -1,11 +1,10 @@
 //! What a file was when it was read, by which a change from outside is noticed.
 
-use crate::paths;
 use rustix::fd::AsFd;
-use rustix::fs::OFlags;
-use std::fs::{File, Metadata};
+use rustix::fs::{AtFlags, Stat};
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// Plugins know the error by these words, and start again.
@@ -23,25 +22,30 @@ pub fn is_changed(error: &io::Error) -> bool {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Version {
     pub identity: (u64, u64),
-    size: u64,
-    modified: (i64, i64),
+    pub size: u64,
+    modified: (i64, u64),
     mode: u32,
 }
 
 impl Version {
-    pub fn of(found: &Metadata) -> Self {
-        Self {
-            identity: (found.dev(), found.ino()),
-            size: found.len(),
-            modified: (found.mtime(), found.mtime_nsec()),
-            mode: found.mode(),
-        }
+    pub fn of(file: impl AsFd) -> io::Result<Self> {
+        Ok(Self::from(rustix::fs::fstat(file)?))
     }
 
     /// Of an entry itself, even if it is a link.
     pub fn at(folder: impl AsFd, name: impl AsRef<Path>) -> io::Result<Self> {
-        let entry = paths::open_in(folder, name.as_ref(), OFlags::PATH | OFlags::NOFOLLOW)?;
-        Ok(Self::of(&File::from(entry).metadata()?))
+        Ok(Self::from(rustix::fs::statat(folder, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW)?))
+    }
+}
+
+impl From<Stat> for Version {
+    fn from(found: Stat) -> Self {
+        Self {
+            identity: (found.st_dev, found.st_ino),
+            size: found.st_size as u64,
+            modified: (found.st_mtime, found.st_mtime_nsec),
+            mode: found.st_mode,
+        }
     }
 }
 
@@ -52,17 +56,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(found: &Metadata, bytes: Vec<u8>) -> Self {
-        Self { version: Version::of(found), bytes }
-    }
-
     pub fn is_at(&self, folder: impl AsFd, name: impl AsRef<Path>) -> bool {
         Version::at(folder, name).is_ok_and(|now| now == self.version)
     }
 }
 
 pub fn starts_with(file: &File, bytes: &[u8]) -> bool {
-    const CHUNK: usize = 1 << 18;
+    const CHUNK: usize = 64 << 10;
     let mut buffer = vec![0; bytes.len().min(CHUNK)];
     bytes.chunks(CHUNK).zip((0..).step_by(CHUNK)).all(|(expected, at)| {
         let found = &mut buffer[..expected.len()];

@@ -9,7 +9,7 @@ use super::snapshot::{Snapshot, Version, changed, starts_with};
 use crate::grants::{FileAccess, ParentFolder};
 use crate::journal::Act;
 use crate::paths;
-use crate::platform::{Lease, Leased, exchange};
+use crate::platform::{Lease, Leased, exchange, start_writing_back};
 use cap_tempfile::TempFile;
 use rustix::fs::OFlags;
 use std::fs::File;
@@ -35,7 +35,12 @@ impl Swap<'_> {
     /// `ResourceBusy` if another program keeps the old file open for writing. All that it wrote
     /// after a swap would be lost.
     pub fn put_in_place(&self, temporary: TempFile) -> io::Result<()> {
-        self.files.record(Act::Replace(self.real), || self.exchange_with(temporary))?;
+        // History keeps the old file while the disk takes the new one.
+        start_writing_back(temporary.as_file());
+        self.files.record(Act::Replace(self.real), || {
+            temporary.as_file().sync_all()?;
+            self.exchange_with(temporary)
+        })?;
         self.parent.sync()?;
         self.carry_over(self.old, self.snapshot.version, &self.snapshot.bytes)
     }
@@ -52,7 +57,7 @@ impl Swap<'_> {
         if !starts_with(self.old, &self.snapshot.bytes) {
             return Err(changed());
         }
-        let written = Version::of(&temporary.as_file().try_clone()?.into_std().metadata()?);
+        let written = Version::of(temporary.as_file())?;
         let aside = hidden_name();
         temporary.replace(&aside)?;
         match exchange(folder, aside.as_ref(), name) {
@@ -92,8 +97,7 @@ impl Swap<'_> {
     /// Brings what was written to a file after it lost its name to the file that has the name now.
     fn carry_over(&self, mut displaced: &File, version: Version, bytes: &[u8]) -> io::Result<()> {
         drop(wait_for_lease(displaced, LATE_WRITE, || true));
-        let now = displaced.metadata()?;
-        if Version::of(&now) == version {
+        if Version::of(displaced)? == version {
             return Ok(());
         }
         let (flags, start) = if starts_with(displaced, bytes) {

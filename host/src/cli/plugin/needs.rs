@@ -15,7 +15,11 @@ pub fn suggest_grants(config: &Config, name: &str, needs: &str, imports: &[Strin
     };
     if needs.is_empty() {
         let keys = [
-            ("wasi:filesystem/", "read, write"),
+            ("wasi:filesystem/", "read"),
+            ("combined-mcp:plugin/files@", "read"),
+            ("combined-mcp:plugin/reading@", "read"),
+            ("wasi:filesystem/", "write"),
+            ("combined-mcp:plugin/files@", "write"),
             ("wasi:http/", "hosts"),
             ("wasi:config/", "env"),
             ("combined-mcp:plugin/run@", "run"),

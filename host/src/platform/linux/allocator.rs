@@ -9,7 +9,6 @@
 use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
-/// A reply of 1 MB reserves six times that for its escapes.
 const MMAP_FROM_BYTES: i32 = 8 << 20;
 const USUAL_SLACK_BYTES: i32 = 16 << 20;
 const LEAN_SLACK_BYTES: i32 = 256 << 10;
@@ -17,6 +16,11 @@ const LEAN_SLACK_BYTES: i32 = 256 << 10;
 const LARGE_JOB: Duration = Duration::from_millis(20);
 
 static LEAN_JOBS: Mutex<usize> = Mutex::new(0);
+
+/// For the server's start, since glibc's own limits begin low and follow whatever was last freed.
+pub fn keep_usual_slack() {
+    set_slack(USUAL_SLACK_BYTES);
+}
 
 /// Runs a job that allocates on many threads, and gives what it freed back to the kernel.
 pub fn with_lean_heap<T>(job: impl FnOnce() -> T) -> T {
@@ -43,7 +47,7 @@ impl Drop for LeanJob {
         let mut jobs = LEAN_JOBS.lock();
         *jobs -= 1;
         if *jobs == 0 {
-            set_slack(USUAL_SLACK_BYTES);
+            keep_usual_slack();
         }
     }
 }

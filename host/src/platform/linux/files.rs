@@ -1,6 +1,6 @@
 //! The file system calls that POSIX lacks.
 
-use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use rustix::fs::{AtFlags, FileType, RawDir, RenameFlags, StatFs};
 use rustix::io::Errno;
 use std::ffi::OsStr;
@@ -10,6 +10,13 @@ use std::path::Path;
 
 pub fn sync_file_system(any_file: OwnedFd) -> io::Result<()> {
     Ok(rustix::fs::syncfs(any_file)?)
+}
+
+/// Sends a file's contents on their way to the disk, so that a later sync has less to wait for.
+#[expect(unsafe_code, reason = "rustix has no sync_file_range")]
+pub fn start_writing_back(file: impl AsFd) {
+    // SAFETY: the call takes numbers, and touches no memory. Its errors are the sync's to report.
+    unsafe { libc::sync_file_range(file.as_fd().as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
 /// A file without a name or a disk.

@@ -157,11 +157,12 @@ impl Copy<'_> {
                 Err(error) if error.is(ErrorKind::NotFound) && !step.entry.is_root() => continue,
                 opened => opened?,
             };
+            let version = Version::of(&source).map_err(FileError::at(&from))?;
             maker.make(step, &source, &found).map_err(|error| match error {
                 FileError::Io(_, cause) => FileError::Io(step.entry.below(self.target), cause),
                 denied => denied,
             })?;
-            step.copied = Some(Version::of(&found));
+            step.copied = Some(version);
             if found.is_dir() && step.placing != Placing::Replaces {
                 new_folders.push((index, found));
             }

@@ -85,7 +85,7 @@ fn lock_and_read(
 }
 
 fn replace_one(files: &FileAccess, one: &Replacement) -> Result<(), FileError> {
-    replace::replace(files, &lock_unchanged(files, one)?, &one.new, &Deadline::never())
+    replace::replace(files, &lock_unchanged(files, one)?, &one.new, &Deadline::never()).map(drop)
 }
 
 fn lock_unchanged(files: &FileAccess, one: &Replacement) -> Result<LockedFile, FileError> {
@@ -107,7 +107,7 @@ fn take_back_one(files: &FileAccess, one: &Replacement) -> Result<(), FileError>
     match lock_and_read(files, &one.path, one.longest())? {
         (_, Some(now)) if now == one.old => Ok(()),
         (locked, Some(now)) if one.is_begun(&now) => {
-            replace::replace(files, &locked, &one.old, &Deadline::never())
+            replace::replace(files, &locked, &one.old, &Deadline::never()).map(drop)
         }
         // What another program has made of the file is not ours to undo.
         _ => {
