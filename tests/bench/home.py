@@ -29,6 +29,8 @@ class Home:
         self.env = {
             "PATH": os.environ["PATH"],
             "LANG": "C.UTF-8",
+            # Without it, bash looks the user up at every start.
+            "SHELL": "/bin/bash",
             "HOME": self.path,
             "XDG_CONFIG_HOME": self.path / "config",
             "XDG_STATE_HOME": self.path / "state",

@@ -26,7 +26,7 @@ parser.add_argument(
     help="only what matches. peers, sandbox, documents: a row's name. start: first, plugins. http: "
     "throughput, fairness, auth, sessions. bounds: waits, searches, unread, requests. "
     "network: installs, connections, bulk. history: small, large. "
-    "scale: tools (or one transport), keys, body. servers: calls, idle",
+    "scale: tools (or one transport), growth, keys, body. servers: calls, idle",
 )
 parser.add_argument("--quick", action="store_true", help="few samples: shows only that it works")
 OPTIONS = parser.parse_args()

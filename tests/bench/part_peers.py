@@ -2,7 +2,10 @@
 
 import contextlib
 import itertools
+import os
+import shlex
 import sys
+import time
 from functools import partial
 
 import inputs
@@ -14,7 +17,8 @@ from measure import figure, in_turns, table, timed, tool_job, verdict
 from options import wanted
 from peers import COMMANDER, FETCH, FILES, GIT, MEMORY, PEERS, RUST, US
 
-CLIENT, RIPGREP, BARE_SH, BARE_GIT = "client alone", "ripgrep", "bare sh", "bare git"
+CLIENT, RIPGREP, BARE_BASH, BARE_GIT = "client alone", "ripgrep", "bare bash", "bare git"
+BARE_REPLACE = "bare synced replace"
 BEST = "the best peer"
 
 
@@ -84,6 +88,28 @@ class Jobs:
 
         return job
 
+    def bare_replace(self, text):
+        """What the disk alone takes to replace a file so that it survives a power cut."""
+        folder, data = os.open(self.work, os.O_DIRECTORY), text.encode()
+        self.stack.callback(os.close, folder)
+        file, draft = self.work / f"bare-{len(data)}.txt", self.work / "bare-draft.txt"
+        file.touch()
+
+        def replace():
+            new = os.open(draft, os.O_WRONLY | os.O_CREAT)
+            os.write(new, data)
+            os.fsync(new)
+            os.rename(draft, file)
+            os.fsync(folder)
+            os.close(new)
+
+        def job():
+            # While it is open, the old file is not freed on the clock.
+            with file.open():
+                return timed(replace, lambda _: file.read_text() == text)()
+
+        return job
+
     def write(self):
         text = SMALL[11:]
 
@@ -98,6 +124,7 @@ class Jobs:
             RUST: self.change(RUST, "write_file", text, arguments),
             FILES: self.change(FILES, "write_file", text, arguments),
             COMMANDER: self.change(COMMANDER, "write_file", text, commander),
+            BARE_REPLACE: self.bare_replace(SMALL),
         }
 
     def edit(self):
@@ -116,6 +143,7 @@ class Jobs:
             RUST: self.change(RUST, "edit_file", text, official),
             FILES: self.change(FILES, "edit_file", text, official),
             COMMANDER: self.change(COMMANDER, "edit_block", text, commander),
+            BARE_REPLACE: self.bare_replace(text),
         }
 
     def list(self):
@@ -169,13 +197,13 @@ class Jobs:
 
     def shell(self):
         # The output differs from the command, which a reply might merely repeat.
-        command, is_right = {"command": "echo hel''lo"}, has("hello\n")
-        theirs = command | {"timeout_ms": 5000, "shell": "/bin/sh"}
-        bare = self.bare("/bin/sh", "-c", command["command"])
+        command = {"command": f"cd {shlex.quote(str(self.tree))} && echo hel''lo"}
+        theirs = command | {"timeout_ms": 5000, "shell": "/bin/bash"}
+        bare = self.bare("/bin/bash", "-c", command["command"])
         return {
             US: self.job(US, "executeShell", command, has("hello\n", "exit code: 0")),
             COMMANDER: self.job(COMMANDER, "start_process", theirs, has("hello")),
-            BARE_SH: timed(bare, is_right),
+            BARE_BASH: timed(bare, has("hello\n")),
         }
 
     def git(self, verb, is_right, ours, theirs, flags):
@@ -242,11 +270,11 @@ ROWS = [
     ("Read 4 KB", partial(Jobs.read, text=SMALL), [faster(2)]),
     ("Read 1 MB", partial(Jobs.read, text=lines(16_384)), [faster(2)]),
     ("Write 4 KB (only ours is synced)", Jobs.write, [faster(1, FILES)]),
-    ("Edit a 100 KB file", Jobs.edit, [faster(2)]),
+    ("Edit a 100 KB file (only ours is synced, and has a history)", Jobs.edit, [faster(1.3)]),
     ("List 500 entries", Jobs.list, [faster(2)]),
     ("Glob", Jobs.glob, [faster(2), within(1.2, RIPGREP)]),
     ("Regex search", Jobs.search, [within(1.1, RIPGREP)]),
-    ("`echo` in the shell", Jobs.shell, [faster(2)]),
+    ("`echo` in bash, in the tree", Jobs.shell, [faster(2), within(1.5, BARE_BASH)]),
     ("git status", Jobs.status, [faster(1), within(1.5, BARE_GIT)]),
     ("git log", Jobs.log, [faster(2)]),
     ("Fetch a 56 KB page", Jobs.fetch, [faster(30)]),
@@ -260,7 +288,7 @@ def row(title, medians, targets):
     best = min(working, key=medians.get, default=None)
     floor = medians.get(CLIENT, 0)
     # Noise can put a median below the floor.
-    net = {name: max(time - floor, 1e-3) for name, time in medians.items() if time}
+    net = {name: max(taken - floor, 1e-3) for name, taken in medians.items() if taken}
     net[BEST] = net.get(best)
     results = []
     for _, rival, most in targets:
@@ -269,7 +297,7 @@ def row(title, medians, targets):
             continue
         ratio = net[US] / net[rival]
         results.append(verdict(ratio <= most) + ("" if rival == BEST else f" ({ratio:.2f}×)"))
-    others = (f"{name} {figure(time)}" for name, time in medians.items() if name not in (US, best))
+    others = (f"{name} {figure(ms)}" for name, ms in medians.items() if name not in (US, best))
     return [
         title,
         figure(medians[US]),
@@ -298,6 +326,8 @@ def run():
         table("Beside the peers, over stdio (median ms)", columns, rows)
         print(f"\nThe tree has {inputs.describe(jobs.tree)}.")
         print('"Net" leaves out the time of the client alone.')
+        # We give freed memory back once calls have stopped for a moment.
+        time.sleep(0.5)
         alive = {name: one.process for name, one in jobs.clients.items()}
         table(
             "Resident memory after that work (MB)",

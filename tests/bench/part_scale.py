@@ -7,10 +7,11 @@ import statistics
 from functools import partial
 
 import inputs
+import peers
 from client import Session, Sse, expect
 from every_tool import Pass, Size, page
 from home import Home, megabytes
-from inputs import note
+from inputs import WHOLE, note
 from measure import figure, in_turns, table, target_table, tool_job, under, verdict
 from options import amount, wanted
 
@@ -95,6 +96,34 @@ def store_rows(work):
         yield under("… the ratio", medians[many] / medians[few], 2, "×")
 
 
+def growth_rows(work):
+    """From 0.6 to 6 MB. The client's own time grows far faster than tenfold, so it is left out."""
+    times = []
+    for count in LARGE.lines, 10 * LARGE.lines:
+        text, home = inputs.lines(count), Home(work).warm()
+        (work / "growth.txt").write_text(text)
+        home.remember({"large": text})
+        with home.stdio() as client, peers.echo(work, text) as echo:
+            job = partial(tool_job, client.initialize())
+            jobs = {
+                "readFile": job("readFile", {"path": "growth.txt"} | WHOLE, text.__eq__),
+                "getValue": job("getValue", {"key": "large"} | WHOLE, text.__eq__),
+                "searchValues": job("searchValues", {"query": "compute"}, lambda t: "large" in t),
+                "client": tool_job(echo, "readFile", {}, text.__eq__),
+            }
+            times.append(in_turns(jobs))
+
+    def row(name, large, huge, target=None):
+        result = [f"at most {target}×", verdict(huge / large <= target)] if target else ["", ""]
+        return name, f"{figure(large)} to {figure(huge)} ms: {figure(huge / large, '×')}", *result
+
+    yield row("From 0.6 to 6 MB: the client alone", *(each["client"] for each in times))
+    for tool in "readFile", "getValue":
+        yield row(f"… `{tool}`", *(each[tool] for each in times))
+        yield row("… … net of the client", *(each[tool] - each["client"] for each in times), 11)
+    yield row("… `searchValues`", *(each["searchValues"] for each in times), 11)
+
+
 def body_rows(work):
     block = b"<p>" + b"word " * 199_998 + b"..</p>\n"
     pages = {"/with": ([block] * 500, True), "/without": ([block] * 500, False)}
@@ -114,6 +143,6 @@ def run():
     work = inputs.workspace()
     if transports := [name for name in TRANSPORTS if wanted(name, "tools")]:
         every_tool(work, transports)
-    groups = {"keys": store_rows, "body": body_rows}
+    groups = {"growth": growth_rows, "keys": store_rows, "body": body_rows}
     rows = [row for name, make in groups.items() if wanted(name) for row in make(work)]
     target_table("Large stores and bodies", rows)
