@@ -40,6 +40,7 @@ mod store;
 mod suggest;
 mod text;
 mod transport;
+mod tree_cache;
 mod wasm;
 
 fn main() -> std::process::ExitCode {

@@ -147,6 +147,10 @@ pub fn expand(given: &Path, home: &Path, base: &Path) -> PathBuf {
     given.strip_prefix("~").map_or_else(|_| base.join(given), |rest| home.join(rest))
 }
 
+pub fn from_bytes(bytes: &[u8]) -> &Path {
+    OsStr::from_bytes(bytes).as_ref()
+}
+
 /// `Path::starts_with` for real paths, without parsing them.
 pub fn is_within(real: &Path, folder: &Path) -> bool {
     let folder = folder.as_os_str().as_bytes();

@@ -22,6 +22,7 @@ static VENDORED: &[(&str, &str)] = &vendored![
     "wit/run-to-end.wit",
     "wit/search.wit",
     "wit/transaction.wit",
+    "wit/worktree.wit",
     "wit/worlds.wit",
     "plugins/sdk/Cargo.toml",
     "plugins/sdk/macros/Cargo.toml",

@@ -77,6 +77,9 @@ pub struct Limits {
     pub store: usize,
     #[serde(deserialize_with = "size")]
     pub audit_log: usize,
+    /// For all folders together.
+    #[serde(deserialize_with = "size")]
+    pub search_cache: usize,
     /// This and the next two are for each caller, and are the limits of a `Shares`.
     #[serde(deserialize_with = "count")]
     pub calls: usize,
@@ -116,6 +119,7 @@ impl Default for Limits {
             process_output: 200_000,
             store: 1 << 30,
             audit_log: 10_000_000,
+            search_cache: 256 << 20,
             calls: 64,
             queued_calls: 1024,
             processes: 64,

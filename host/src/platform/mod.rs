@@ -22,3 +22,5 @@ pub use linux::splice::pass_on;
 pub use linux::{
     SYSTEM_FOLDERS, drop_when_stalled, own_program, through, total_memory, widen_pipe,
 };
+pub use linux::status::{FileId, FileStatus, now};
+pub use linux::watcher::{Change, Event, Watch, Watcher};

@@ -9,17 +9,50 @@ use std::ops::Range;
 const MOST_BYTES: usize = 512 << 20;
 /// The times, device, inode, mode, owner, group and size of an entry.
 const STAT_BYTES: usize = 40;
-const MODE_AT: usize = 24;
 const HAS_EXTENDED_FLAGS: u32 = 0x4000;
 const NAME_LENGTH: u32 = 0xFFF;
+const STAGE: u32 = 0x3000;
+const INTENT_TO_ADD: u32 = 0x2000 << 16;
+const SKIP_WORKTREE: u32 = 0x4000 << 16;
+const FOLDER_MODE: u32 = 0o040_000;
 
 #[derive(Default)]
 pub struct Index {
-    bytes: Vec<u8>,
-    /// Where each name is in `bytes`, in order.
-    names: Vec<Range<usize>>,
+    names: Vec<u8>,
+    /// In the order of their names.
+    entries: Vec<Tracked>,
     /// If so, the names are in lower case.
     ignores_case: bool,
+    /// It is neither split nor sparse, and has each file under its own name.
+    pub is_plain: bool,
+}
+
+pub struct Tracked {
+    name: Range<u32>,
+    pub mode: u32,
+    flags: u32,
+    pub stat: Stat,
+}
+
+/// What git saw of a file when it last found it unchanged. The times are in nanoseconds, and the
+/// other two are cut to 32 bits.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stat {
+    pub changed: i64,
+    pub modified: i64,
+    pub inode: u32,
+    pub size: u32,
+}
+
+impl Tracked {
+    pub fn skips_worktree(&self) -> bool {
+        self.flags & SKIP_WORKTREE != 0
+    }
+
+    /// It is neither in conflict nor only announced, as by `git add -N`.
+    pub fn is_staged(&self) -> bool {
+        self.flags & (STAGE | INTENT_TO_ADD) == 0
+    }
 }
 
 impl Index {
@@ -33,20 +66,37 @@ impl Index {
         is_folder && self.first_from(&path).is_some_and(|name| name.starts_with(&path))
     }
 
-    fn first_from(&self, least: &[u8]) -> Option<&[u8]> {
-        let position = self.names.partition_point(|name| &self.bytes[name.clone()] < least);
-        Some(&self.bytes[self.names.get(position)?.clone()])
+    pub fn entries(&self) -> &[Tracked] {
+        &self.entries
     }
 
-    fn push(&mut self, name: &[u8]) -> io::Result<()> {
-        let start = self.bytes.len();
-        if start > MOST_BYTES {
+    pub fn name(&self, entry: &Tracked) -> &[u8] {
+        name_in(&self.names, entry)
+    }
+
+    pub fn size_in_memory(&self) -> usize {
+        self.names.len() + size_of_val(self.entries())
+    }
+
+    fn first_from(&self, least: &[u8]) -> Option<&[u8]> {
+        let position = self.entries.partition_point(|entry| self.name(entry) < least);
+        Some(self.name(self.entries.get(position)?))
+    }
+
+    fn push(&mut self, Entry { name, mode, flags, stat, .. }: Entry) -> io::Result<()> {
+        let start = self.names.len();
+        if start + name.len() > MOST_BYTES {
             return Err(ErrorKind::FileTooLarge.into());
         }
-        self.bytes.extend_from_slice(name);
-        self.names.push(start..self.bytes.len());
+        self.names.extend_from_slice(name);
+        let name = start as u32..self.names.len() as u32;
+        self.entries.push(Tracked { name, mode, flags, stat });
         Ok(())
     }
+}
+
+fn name_in<'a>(names: &'a [u8], entry: &Tracked) -> &'a [u8] {
+    &names[entry.name.start as usize..entry.name.end as usize]
 }
 
 /// `open_shared` opens a file beside the index, by name.
@@ -58,31 +108,37 @@ pub fn read(
 ) -> io::Result<Index> {
     let mut index = Index { ignores_case, ..Index::default() };
     let mut reader = Reader::new(file, hash_bytes)?;
-    reader.entries(|_, entry| index.push(entry.name))?;
+    reader.entries(|_, entry| index.push(entry))?;
     let link = reader.link()?;
     if let Some(Link { shared, deleted }) = &link {
         let file = open_shared(&format!("sharedindex.{shared}")).ok_or(ErrorKind::NotFound)?;
         Reader::new(file, hash_bytes)?.entries(|position, entry| {
-            if is_within_any(deleted, position) { Ok(()) } else { index.push(entry.name) }
+            if is_within_any(deleted, position) { Ok(()) } else { index.push(entry) }
         })?;
     }
+    let Index { names, entries, is_plain, .. } = &mut index;
     if ignores_case {
-        index.bytes.make_ascii_lowercase();
+        names.make_ascii_lowercase();
     }
     if ignores_case || link.is_some() {
-        let Index { bytes, names, .. } = &mut index;
-        names.sort_by(|a, b| bytes[a.clone()].cmp(&bytes[b.clone()]));
+        entries.sort_by(|a, b| name_in(names, a).cmp(name_in(names, b)));
+    } else {
+        *is_plain = entries.iter().all(|entry| entry.mode != FOLDER_MODE);
     }
+    names.shrink_to_fit();
+    entries.shrink_to_fit();
     Ok(index)
 }
 
-/// What an index says of one path, without the `stat` data that `git status` refreshes.
+/// What an index says of one path.
 pub struct Entry<'a> {
     pub name: &'a [u8],
     pub mode: u32,
     pub object: &'a [u8],
     /// The plain flags, with the stage, in the low half, and the extended ones in the high half.
     pub flags: u32,
+    /// `git status` refreshes this, so it is no part of what is staged.
+    stat: Stat,
 }
 
 /// Visits the file's own entries, and returns the trees that it has cached, as object ids.
@@ -101,6 +157,25 @@ pub fn visit(
         Ok(())
     })?;
     reader.cached_trees()
+}
+
+fn mode_and_stat(bytes: &[u8]) -> (u32, Stat) {
+    let (numbers, _) = bytes.as_chunks();
+    let [
+        changed,
+        changed_part,
+        modified,
+        modified_part,
+        _device,
+        inode,
+        mode,
+        _owner,
+        _group,
+        size,
+    ] = std::array::from_fn(|position| u32::from_be_bytes(numbers[position]));
+    let time = |seconds: u32, part: u32| i64::from(seconds) * 1_000_000_000 + i64::from(part);
+    let (changed, modified) = (time(changed, changed_part), time(modified, modified_part));
+    (mode, Stat { changed, modified, inode, size })
 }
 
 /// A split index holds only what differs from a shared one.
@@ -165,8 +240,9 @@ impl Reader {
             if version != 4 {
                 self.input.read_exact(&mut [0; 8][..length.next_multiple_of(8) - length])?;
             }
-            let mode = u32::from_be_bytes(fields[MODE_AT..].as_chunks().0[0]);
-            each(position, Entry { name: &name, mode, object: &fields[STAT_BYTES..], flags })?;
+            let (numbers, object) = fields.split_at(STAT_BYTES);
+            let (mode, stat) = mode_and_stat(numbers);
+            each(position, Entry { name: &name, mode, object, flags, stat })?;
         }
         Ok(())
     }
@@ -277,7 +353,7 @@ mod tests {
             let mut file = tempfile::tempfile().unwrap();
             file.write_all(&[b"DIRC", &[0, 0, 0, version, 0, 0, 0, count][..], link, &rest].concat()).unwrap();
             file.rewind().unwrap();
-            let names = read(file, |_| None, 20, false).map_or(0, |index| index.names.len());
+            let names = read(file, |_| None, 20, false).map_or(0, |index| index.entries.len());
             prop_assert!(names <= count.into());
         }
     }

@@ -79,7 +79,7 @@ fn list_branches(repository: &Repository) -> Result<String> {
             text.push_str(shown);
         }
     }
-    if text.is_empty() { Ok(Status::of(repository, &[])?.branch) } else { Ok(text) }
+    if text.is_empty() { Ok(Status::of_all(repository)?.branch) } else { Ok(text) }
 }
 
 /// Stage or unstage files, and show the status.
@@ -99,7 +99,7 @@ pub fn git_stage(
     } else {
         staging::stage(&repository, &files)?;
     }
-    Ok(match Status::of(&repository, &[])?.changes() {
+    Ok(match Status::of_all(&repository)?.changes() {
         changes if changes.is_empty() => "There are no changes.".to_owned(),
         changes => repository.note_on_paths() + &changes,
     })

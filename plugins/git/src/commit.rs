@@ -41,7 +41,7 @@ pub fn commit(repository: &Repository, scope: Scope, message: &str) -> Result<St
 fn check_working_tree(repository: &Repository) -> Result<()> {
     // Committing them would mark them resolved, conflict markers and all.
     if !repository.listing(&["ls-files", "--unmerged"], &[])?.is_empty() {
-        let conflicts = section("Conflicts", &Status::of(repository, &[])?.conflicts);
+        let conflicts = section("Conflicts", &Status::of_all(repository)?.conflicts);
         bail!("Resolve these files and mark each with gitStage, then commit.\n{conflicts}");
     }
     if switch::is_half_done(repository)? {
@@ -111,7 +111,7 @@ fn explain_failure(repository: &Repository, said: &str) -> Result<String> {
         .iter()
         .any(starts_a_line)
     {
-        return Ok(format!("Nothing to commit.\n{}", Status::of(repository, &[])?.changes()));
+        return Ok(format!("Nothing to commit.\n{}", Status::of_all(repository)?.changes()));
     }
     let advice = if said_any(&["identity unknown", "auto-detection is disabled"]) {
         "\nNo author is set. Set user.name and user.email in git's config.".to_owned()

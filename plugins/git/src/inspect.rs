@@ -20,7 +20,7 @@ pub fn git_status(
     cwd: Option<String>,
 ) -> Result<String> {
     let repository = Repository::open(path, cwd, Purpose::Read)?;
-    let status = Status::of(&repository, &[])?;
+    let status = Status::of_all(&repository)?;
     let heading = format!("{}\n{}", status.branch, progress::describe(&repository)?);
     Ok(match status.changes().as_str() {
         "" => format!("{heading}Nothing to commit; the working tree is clean."),
@@ -56,7 +56,11 @@ pub fn git_diff(
     };
     let is_range =
         reference.as_deref().is_some_and(|value| value.contains("..") || value.ends_with("^!"));
-    let status = if is_range { Status::default() } else { Status::of(&repository, &pathspecs)? };
+    let status = match file {
+        _ if is_range => Status::default(),
+        Some(_) => Status::of(&repository, &pathspecs)?,
+        None => Status::of_all(&repository)?,
+    };
     if text.is_empty() {
         text = match status.staged.len() {
             count if count > 0 && !staged => {

@@ -4,6 +4,7 @@ mod change;
 mod commit;
 mod index;
 mod inspect;
+mod narrowing;
 mod output;
 mod progress;
 mod repository;

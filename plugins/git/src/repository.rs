@@ -69,6 +69,10 @@ impl Repository {
         Ok(Self { folder, top, git_folder, common_folder, index_file: None, purpose })
     }
 
+    pub fn top(&self) -> &str {
+        &self.top
+    }
+
     /// There, all of git's commands take and give paths alike.
     pub fn at_top(&self) -> Self {
         Self { folder: self.top.clone(), ..self.clone() }

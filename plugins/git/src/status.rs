@@ -1,5 +1,6 @@
 //! `git status`, parsed and worded.
 
+use crate::narrowing;
 use crate::repository::Repository;
 use combined_mcp_sdk::Result;
 use std::fmt::Write;
@@ -14,6 +15,10 @@ pub struct Status {
 }
 
 impl Status {
+    pub fn of_all(repository: &Repository) -> Result<Self> {
+        Self::of(repository, &narrowing::pathspecs(repository)?)
+    }
+
     pub fn of(repository: &Repository, pathspecs: &[String]) -> Result<Self> {
         let arguments = ["status", "--porcelain=v1", "--branch", "-z", "--untracked-files=normal"];
         let output = repository.listing(&arguments, pathspecs)?;

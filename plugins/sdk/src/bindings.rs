@@ -89,6 +89,10 @@ pub mod documents {
     });
 }
 
+pub mod worktree {
+    wit_bindgen::generate!({ path: "../../wit", world: "with-worktree" });
+}
+
 pub mod transaction {
     wit_bindgen::generate!({ path: "../../wit", world: "with-transaction" });
 }

@@ -33,6 +33,7 @@ pub use bindings::resources::exports::combined_mcp::plugin::resources::{Body, Co
 pub use bindings::run_to_end::combined_mcp::plugin::run_to_end;
 pub use bindings::search::combined_mcp::plugin::search;
 pub use bindings::transaction::combined_mcp::plugin::transaction;
+pub use bindings::worktree::combined_mcp::plugin::worktree;
 pub use combined_mcp_macros::{prompt, schema, tool};
 pub use error::{Error, Result};
 pub use export::{DynamicTools, Resources};

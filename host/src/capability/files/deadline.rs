@@ -19,8 +19,12 @@ impl Deadline {
 
     /// For work that must not stop half way.
     pub fn never() -> Self {
-        let year = Duration::from_secs(365 * 24 * 3600);
-        Self { at: Instant::now() + year, cancel: CancellationToken::new() }
+        Self::after(Duration::from_secs(365 * 24 * 3600))
+    }
+
+    /// For work that belongs to no call.
+    pub fn after(time: Duration) -> Self {
+        Self { at: Instant::now() + time, cancel: CancellationToken::new() }
     }
 
     pub fn has_passed(&self) -> bool {

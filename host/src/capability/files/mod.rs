@@ -5,6 +5,7 @@ mod content;
 mod copy;
 mod deadline;
 mod filter;
+mod found;
 mod ignores;
 mod in_place;
 mod lock;
@@ -17,11 +18,14 @@ mod scan;
 mod search;
 mod searcher;
 mod snapshot;
+mod summarize;
 mod swap;
 mod transaction;
 mod transfer;
 mod tree;
+mod upkeep;
 mod walk;
+mod worktree;
 
 pub use deadline::Deadline;
 pub use rename::check_move;
@@ -83,6 +87,7 @@ impl FilesCapability {
     ) -> wasmtime::Result<()> {
         bindings::search::add_to_linker::<T, HasSelf<Self>>(linker, state)?;
         bindings::transaction::add_to_linker::<T, HasSelf<Self>>(linker, state)?;
+        bindings::worktree::add_to_linker::<T, HasSelf<Self>>(linker, state)?;
         bindings::names::add_to_linker::<T, HasSelf<Self>>(linker, state)?;
         bindings::add_to_linker::<T, HasSelf<Self>>(linker, state)
     }

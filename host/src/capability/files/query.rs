@@ -1,6 +1,7 @@
 //! What a scan looks for, and what it keeps of the matches.
 
 use super::bindings::ScanOptions;
+use crate::tree_cache::{Blocks, Needle, Summary};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use regex_syntax::ast::{self, Ast};
 use std::convert::Infallible;
@@ -9,6 +10,8 @@ use std::ops::Range;
 pub struct Query {
     pub options: ScanOptions,
     pub matcher: RegexMatcher,
+    /// None if the pattern has no word by which a file could be ruled out.
+    pub needle: Option<Needle>,
     pub is_multiline: bool,
     /// No line is kept, and no limit ends the scan.
     pub only_counts: bool,
@@ -24,9 +27,9 @@ impl Query {
         builder.case_insensitive(options.ignore_case).size_limit(10 << 20);
         // In this order, `$` also matches before a carriage return while lines still end at `\n`.
         builder.multi_line(true).crlf(true);
+        let pattern = &options.pattern;
+        let pattern = if options.literal { &regex_syntax::escape(pattern) } else { pattern };
         let built = if is_multiline {
-            let pattern = &options.pattern;
-            let pattern = if options.literal { &regex_syntax::escape(pattern) } else { pattern };
             builder.line_terminator(None).build(&with_either_ending(pattern))
         } else {
             builder
@@ -38,7 +41,26 @@ impl Query {
             let by_line = if is_multiline { "" } else { "by line unless multiline is set, and " };
             format!("pattern: {error}\nMatching is {by_line}without look-around. Set literal to search for plain text.")
         })?;
-        Ok(Self { options, matcher, is_multiline, only_counts })
+        let needle = Needle::of(pattern, options.ignore_case);
+        Ok(Self { options, matcher, needle, is_multiline, only_counts })
+    }
+
+    /// Whether searching the file is sure to give neither a match nor an omission.
+    pub fn rules_out(&self, summary: &Summary) -> bool {
+        match self.sieve(summary) {
+            Some((blocks, needle)) if self.is_multiline => !blocks.hold_together(needle),
+            Some((blocks, needle)) => blocks.holding(needle).next().is_none(),
+            None => false,
+        }
+    }
+
+    /// None if the summary says nothing of this query.
+    pub fn sieve<'a>(&'a self, summary: &'a Summary) -> Option<(&'a Blocks, &'a Needle)> {
+        let Summary::Filtered(blocks) = summary else { return None };
+        if blocks.is_foreign_text && !self.options.pattern.is_ascii() {
+            return None;
+        }
+        Some((blocks, self.needle.as_ref()?))
     }
 }
 

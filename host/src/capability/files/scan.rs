@@ -1,22 +1,17 @@
 //! Searching the files of a walk in parallel.
 
 use super::bindings::search::{Counted, FileCount};
-use super::bindings::{FileLines, Kind, Line, Omission, Scanned, WalkOptions};
+use super::bindings::{FileLines, Kind, Line, Omission, Scanned};
 use super::deadline::Deadline;
-use super::filter::Filter;
+use super::found::{Found, Tree};
 use super::omissions::{Omissions, Reason};
 use super::query::Query;
 use super::searcher::{FileSearcher, Searched};
-use super::walk::{self, Found};
-use crate::grants::{FileAccess, FileError};
-use crate::paths;
+use crate::grants::FileAccess;
+use crate::tree_cache::Summary;
 use parking_lot::Mutex;
-use rustix::fs::OFlags;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// What each file gave that gave anything, in order.
@@ -25,33 +20,14 @@ pub struct Results {
     omissions: Omissions,
 }
 
-pub fn scan(
-    files: &FileAccess,
-    root: &Path,
-    filter: &Filter,
-    query: &Query,
-    deadline: &Deadline,
-) -> Result<Results, FileError> {
-    let every_file =
-        WalkOptions { folders: false, details: false, max_depth: None, limit: u32::MAX };
-    let walk::Tree { root: handle, found, mut omissions } =
-        walk::walk(files, root, filter, &every_file, deadline)?;
-    let open = |found: &Found| -> io::Result<(File, u64)> {
-        let file = match OsStr::from_bytes(&found.path) {
-            path if path.is_empty() => paths::open(root, OFlags::RDONLY),
-            path => paths::open_in(&handle, path.as_ref(), OFlags::RDONLY),
-        };
-        let file = File::from(file?);
-        let metadata = file.metadata()?;
-        if !metadata.is_file() || files.check_identity(root, &metadata).is_err() {
-            return Err(io::ErrorKind::PermissionDenied.into());
-        }
-        Ok((file, metadata.len()))
-    };
-
+pub fn scan(files: &FileAccess, tree: Tree, query: &Query, deadline: &Deadline) -> Results {
+    let found = &tree.found;
     let search = |searcher: &mut FileSearcher, entry: &Found| {
+        let summary = entry.cached.as_ref().and_then(|cached| cached.summary());
         let omitted = match entry.kind {
-            Kind::File => match open(entry) {
+            Kind::File if matches!(summary, Some(Summary::Unsearched)) => Some(Reason::Binary),
+            Kind::File => match tree.open(files, entry) {
+                Ok((file, size)) if is_false_alarm(searcher, &file, size, summary, query) => None,
                 Ok((file, size)) => return searcher.search(&file, size, entry.path.is_empty()),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => None,
                 Err(_) => Some(Reason::Unreadable),
@@ -87,7 +63,7 @@ pub fn scan(
     };
     // This thread works too, so a search goes on even while others fill the pool.
     rayon::in_place_scope(|scope| {
-        for _ in 1..rayon::current_num_threads().min(found.len() / 8) {
+        for _ in 1..rayon::current_num_threads().min(found.len() / 2) {
             scope.spawn(|_| work());
         }
         work();
@@ -96,8 +72,25 @@ pub fn scan(
     let mut results = results.into_inner();
     results.sort_unstable_by_key(|(index, _)| *index);
     let files = results.into_iter().map(|(index, searched)| (found[index].path.to_vec(), searched));
+    let (files, mut omissions) = (files.collect(), tree.omissions);
     omissions.is_partial |= is_partial.into_inner();
-    Ok(Results { files: files.collect(), omissions })
+    Results { files, omissions }
+}
+
+/// Whether the few blocks of a large file that its summary could not rule out hold no match.
+fn is_false_alarm(
+    searcher: &mut FileSearcher,
+    file: &File,
+    size: u64,
+    summary: Option<&Summary>,
+    query: &Query,
+) -> bool {
+    let Some((blocks, needle)) = summary.and_then(|summary| query.sieve(summary)) else {
+        return false;
+    };
+    let left: u64 = blocks.holding(needle).map(|lines| lines.end - lines.start).sum();
+    let is_worth_it = !query.is_multiline && left <= size / 2;
+    is_worth_it && !blocks.holding(needle).any(|lines| searcher.may_match_in(file, lines))
 }
 
 impl Results {

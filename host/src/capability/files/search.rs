@@ -1,5 +1,6 @@
 //! The `search` interface, and the `walk` and `scan` of `files`, which give less of the same result.
 
+use super::FilesCapability;
 use super::bindings::{
     Gaps, Omission, ScanOptions, Scanned, Selection, WalkOptions, Walked, search,
 };
@@ -7,9 +8,11 @@ use super::filter::Filter;
 use super::omissions::Reason;
 use super::query::Query;
 use super::scan::{self, Results};
-use super::{FilesCapability, walk};
+use super::upkeep::{self, Scope};
+use super::walk::{self, EVERY_FILE, Purpose};
 use crate::grants::Access;
 use crate::platform::with_lean_heap;
+use crate::tree_cache::Keeper;
 
 impl search::Host for FilesCapability {
     async fn walk(
@@ -19,11 +22,19 @@ impl search::Host for FilesCapability {
         options: WalkOptions,
     ) -> Result<(Walked, Vec<Omission>), String> {
         let (root, filter) = (self.find(&root, Access::Read, true)?, Filter::new(&selection)?);
+        let (most_bytes, max_depth) = (self.context.limits.search_cache, options.max_depth);
         self.on_disk(move |files, deadline| {
             let list = || {
-                Ok(walk::walk(files, &root, &filter, &options, deadline)?.listing(options.limit))
+                let tree = walk::walk(files, &root, &filter, &options, Purpose::List, deadline)?;
+                if tree.has_uncached_folders {
+                    // Which folders are entered does not depend on which files are wanted.
+                    let selection = Selection { include: Vec::new(), ..selection };
+                    let scope = Scope { root, selection, max_depth, with_contents: false };
+                    upkeep::request(scope, files, Keeper { most_bytes, since: tree.started });
+                }
+                Ok(tree.listing(options.limit))
             };
-            if options.max_depth == Some(1) { list() } else { with_lean_heap(list) }
+            if max_depth == Some(1) { list() } else { with_lean_heap(list) }
         })
         .await
     }
@@ -35,7 +46,7 @@ impl search::Host for FilesCapability {
         options: ScanOptions,
         multiline: bool,
     ) -> Result<(Scanned, Vec<Omission>), String> {
-        self.search(&root, &selection, Query::new(options, multiline, false)?, Results::lines).await
+        self.search(&root, selection, Query::new(options, multiline, false)?, Results::lines).await
     }
 
     async fn count(
@@ -46,7 +57,7 @@ impl search::Host for FilesCapability {
         multiline: bool,
     ) -> Result<(search::Counted, Vec<Omission>), String> {
         let options = ScanOptions { context: 0, first_only: false, ..options };
-        self.search(&root, &selection, Query::new(options, multiline, true)?, Results::counts).await
+        self.search(&root, selection, Query::new(options, multiline, true)?, Results::counts).await
     }
 }
 
@@ -54,14 +65,21 @@ impl FilesCapability {
     async fn search<T: Send + 'static>(
         &mut self,
         root: &str,
-        selection: &Selection,
+        selection: Selection,
         query: Query,
         report: fn(Results, &Query) -> T,
     ) -> Result<T, String> {
-        let (root, filter) = (self.find(root, Access::Read, true)?, Filter::new(selection)?);
+        let (root, filter) = (self.find(root, Access::Read, true)?, Filter::new(&selection)?);
+        let most_bytes = self.context.limits.search_cache;
         self.on_disk(move |files, deadline| {
             with_lean_heap(|| {
-                Ok(report(scan::scan(files, &root, &filter, &query, deadline)?, &query))
+                let purpose = Purpose::Search(&query);
+                let tree = walk::walk(files, &root, &filter, &EVERY_FILE, purpose, deadline)?;
+                let keeper = Keeper { most_bytes, since: tree.started };
+                let results = scan::scan(files, tree, &query, deadline);
+                let scope = Scope { root, selection, max_depth: None, with_contents: true };
+                upkeep::request(scope, files, keeper);
+                Ok(report(results, &query))
             })
         })
         .await

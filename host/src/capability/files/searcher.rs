@@ -10,6 +10,8 @@ use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A file up to this size is read with one system call; a larger one streams.
@@ -83,10 +85,26 @@ impl<'a> FileSearcher<'a> {
         self.sink.is_full()
     }
 
+    /// Whether some whole lines of a file may hold a match. It is far quicker than reading all of it.
+    pub fn may_match_in(&mut self, file: &File, lines: Range<u64>) -> bool {
+        let length = (lines.end - lines.start) as usize;
+        if self.buffer.len() < length {
+            self.buffer = vec![0; length.max(WHOLE_FILE_BYTES as usize)];
+        }
+        let text = &mut self.buffer[..length];
+        // The searcher would take these bytes for a byte order mark.
+        if file.read_exact_at(text, lines.start).is_err()
+            || matches!(text, [0xEF | 0xFE | 0xFF, ..])
+        {
+            return true;
+        }
+        let mut has_match = HasMatch(false);
+        self.searcher.search_slice(&self.matcher, text, &mut has_match).is_err() || has_match.0
+    }
+
     /// A file that the caller named by itself is searched whatever it holds.
     pub fn search(&mut self, file: &File, size: u64, is_named: bool) -> Searched {
-        // Files under /proc claim to be empty.
-        let is_small = (1..=WHOLE_FILE_BYTES).contains(&size);
+        let is_small = is_read_whole(size);
         let wanted = if is_small { size as usize } else { content::SAMPLE_BYTES };
         if self.buffer.len() < wanted {
             self.buffer = vec![0; WHOLE_FILE_BYTES as usize];
@@ -138,6 +156,11 @@ impl<'a> FileSearcher<'a> {
     }
 }
 
+/// Files under /proc claim to be empty.
+pub fn is_read_whole(size: u64) -> bool {
+    (1..=WHOLE_FILE_BYTES).contains(&size)
+}
+
 /// Reads until the buffer is full or the file ends.
 fn fill(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
     let mut length = 0;
@@ -165,6 +188,17 @@ impl Read for Rest<'_> {
         // One long line widens the buffer for good, and all that is read is searched in one go.
         let most = buffer.len().min(WHOLE_FILE_BYTES as usize);
         self.file.read(&mut buffer[..most]).inspect_err(|_| self.has_failed = true)
+    }
+}
+
+struct HasMatch(bool);
+
+impl Sink for HasMatch {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, _: &SinkMatch) -> io::Result<bool> {
+        self.0 = true;
+        Ok(false)
     }
 }
 

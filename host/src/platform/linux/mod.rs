@@ -17,9 +17,11 @@ mod seccomp;
 pub mod sock_diag;
 pub mod sockets;
 pub mod splice;
+pub mod status;
 mod tracee;
 mod tree;
 mod usage;
+pub mod watcher;
 
 use rustix::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;

@@ -1,10 +1,13 @@
 //! What git would ignore in one folder of a walk. git itself is not asked, since a repository's
 //! config can make it run programs.
 
+mod last_index;
 mod repository;
 mod rules;
 mod settings;
 mod sources;
+
+pub use last_index::ReadIndex;
 
 use crate::grants::{Access, FileAccess};
 use crate::paths;
@@ -94,6 +97,12 @@ impl Ignores {
         self.repository.as_ref().is_some_and(|repository| repository.lacks_index())
     }
 
+    /// The repository's index, if its entries can be compared one by one with the files here.
+    pub fn plain_index(&self) -> Option<Arc<ReadIndex>> {
+        let repository = self.repository.as_ref().filter(|found| !found.names_worktree)?;
+        repository.index().filter(|read| read.index.is_plain).cloned()
+    }
+
     pub fn judge(&self, real: &[u8], is_folder: bool) -> Verdict {
         if !self.is_inside_ignored && !self.rules_cover(real, is_folder) {
             return Verdict::Kept;
@@ -116,7 +125,7 @@ impl Ignores {
     }
 
     fn add_layer(&mut self, folder: &Path, text: &[u8]) {
-        let ignores_case = self.repository.as_ref().is_some_and(|found| found.ignores_case);
+        let ignores_case = self.repository.as_ref().is_some_and(|found| found.format.ignores_case);
         let rules = Rules::parse(text, ignores_case);
         if !rules.is_empty() {
             let prefix = folder.join("").as_os_str().len();

@@ -1,24 +1,26 @@
 //! What a repository adds to its `.gitignore` files: its excludes, its settings and its index.
 
+use super::last_index::{Format, ReadIndex};
 use super::settings::{Folders, Settings};
 use super::sources::{NamedBy, Sources};
 use crate::grants::FileAccess;
 use crate::paths;
-use crate::repository::index::{self, Index};
+use crate::repository::index;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub struct Repository {
-    pub ignores_case: bool,
+    pub format: Format,
+    /// Its config may put its files somewhere else than round its `.git`.
+    pub names_worktree: bool,
     /// The length of the top's path, with its slash.
     prefix: usize,
     sources: Sources,
     private: PathBuf,
-    hash_bytes: usize,
     /// Read once a rule covers something. None inside if that failed.
-    index: OnceLock<Option<Index>>,
+    index: OnceLock<Option<Arc<ReadIndex>>>,
 }
 
 pub struct Excludes {
@@ -46,30 +48,36 @@ impl Repository {
             }
         }
         let repository = Self {
-            ignores_case: settings.ignores_case,
+            format: Format { hash_bytes: settings.hash_bytes, ignores_case: settings.ignores_case },
+            names_worktree: settings.names_worktree,
             prefix: top.join("").as_os_str().len(),
             sources,
             private,
-            hash_bytes: settings.hash_bytes,
             index: OnceLock::new(),
         };
         (repository, excludes)
     }
 
     pub fn tracks(&self, real: &[u8], is_folder: bool) -> bool {
-        let index = self.index.get_or_init(|| self.read_index());
-        index.as_ref().is_some_and(|index| index.holds(&real[self.prefix..], is_folder))
+        self.index().is_some_and(|read| read.index.holds(&real[self.prefix..], is_folder))
+    }
+
+    pub fn index(&self) -> Option<&Arc<ReadIndex>> {
+        self.index.get_or_init(|| self.read_index()).as_ref()
     }
 
     pub fn lacks_index(&self) -> bool {
         matches!(self.index.get(), Some(None))
     }
 
-    fn read_index(&self) -> Option<Index> {
+    fn read_index(&self) -> Option<Arc<ReadIndex>> {
         let open = |name: &str| self.sources.open(&self.private.join(name), NamedBy::Repository);
-        let Some(file) = open("index").ok()? else { return Some(Index::default()) };
+        let Some(file) = open("index").ok()? else { return Some(ReadIndex::empty(self.format)) };
         let open_shared = |name: &str| open(name).ok().flatten();
-        index::read(file, open_shared, self.hash_bytes, self.ignores_case).ok()
+        let Format { hash_bytes, ignores_case } = self.format;
+        ReadIndex::of(file, self.format, |file| {
+            index::read(file, open_shared, hash_bytes, ignores_case).ok()
+        })
     }
 }
 

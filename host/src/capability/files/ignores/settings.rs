@@ -13,6 +13,7 @@ const MOST_FILES: usize = 64;
 pub struct Settings {
     pub excludes_file: Option<(PathBuf, NamedBy)>,
     pub ignores_case: bool,
+    pub names_worktree: bool,
     /// The length of an object's id.
     pub hash_bytes: usize,
     /// False if one of the files could not be read.
@@ -44,6 +45,7 @@ impl Settings {
         let settings = Self {
             excludes_file: Some((base.join("ignore"), NamedBy::User)),
             ignores_case: false,
+            names_worktree: false,
             hash_bytes: 20,
             is_complete: true,
         };
@@ -117,6 +119,7 @@ impl Reader<'_> {
                     self.settings.excludes_file = Some((path, author));
                 }
                 "core.ignorecase" => self.settings.ignores_case = entry.is_true(),
+                "core.worktree" => self.settings.names_worktree = true,
                 "extensions.objectformat" if value == "sha256" => self.settings.hash_bytes = 32,
                 "extensions.worktreeconfig" => self.has_worktree_config = entry.is_true(),
                 key if self.is_include(key, folder) => {
