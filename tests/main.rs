@@ -70,6 +70,8 @@ mod behaviour {
     mod reading;
     mod remotes;
     mod search;
+    mod search_cache;
+    mod search_model;
     mod search_modes;
     mod secrets;
     mod shell;

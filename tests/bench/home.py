@@ -57,7 +57,7 @@ class Home:
         expect(done.returncode == status, (command, done.stderr, done.stdout))
         return done.stdout.decode(errors="replace")
 
-    def bare(self, program, *arguments):
+    def bare(self, program, *arguments, codes=(0,)):
         """A function that runs a program for its output. `subprocess` would add to its time."""
         path, env = shutil.which(program), {key: str(value) for key, value in self.env.items()}
 
@@ -68,7 +68,7 @@ class Home:
             os.close(sink)
             with open(output, "rb", buffering=0) as pipe:
                 text = pipe.read().decode(errors="replace")
-            expect(os.waitpid(pid, 0)[1] == 0, (program, text))
+            expect(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) in codes, (program, text))
             return text
 
         return run

@@ -5,6 +5,7 @@ import re
 
 PARTS = [
     "peers",
+    "search",
     "start",
     "http",
     "bounds",
@@ -25,6 +26,7 @@ parser.add_argument(
     default="",
     help="only what matches. peers, sandbox, documents: a row's name. start: first, plugins. http: "
     "throughput, fairness, auth, sessions. bounds: waits, searches, unread, requests. "
+    "search: crates, npm, python, cost, growth. "
     "network: installs, connections, bulk. history: small, large. "
     "scale: tools (or one transport), growth, keys, body. servers: calls, idle",
 )
