@@ -193,7 +193,7 @@ fn what_is_denied_later_is_left_out_of_a_remembered_tree() {
 #[test]
 fn folders_share_the_limit_and_the_one_that_was_used_longest_ago_gives_way() {
     let world = World::new();
-    world.config("[limits]\nsearch_cache = \"100KB\"");
+    world.config("[server.limits]\nsearch_cache = \"100KB\"");
     for (folder, number) in ["a", "b"].into_iter().flat_map(|one| (0..300).map(move |n| (one, n))) {
         world.write(&format!("{folder}/{number:03}"), format!("word_{number}\n"));
     }

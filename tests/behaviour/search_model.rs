@@ -90,7 +90,7 @@ fn repository() -> World {
         .write("../out/shared", "")
         .write("noise-1", "")
         .write("noise-2", "");
-    world.write("../out/plain.toml", "[limits]\nsearch_cache = 0\n");
+    world.write("../out/plain.toml", "[server.limits]\nsearch_cache = 0\n");
     // Files that are as new as the index are never taken to be unchanged.
     world.repository().sh("sleep 0.05; git update-index --force-write-index");
     world
@@ -154,7 +154,7 @@ fn answers_stay_right_when_the_watches_run_out() {
         command.args(["--map-root-user", "sh", "-c", script, env!("CARGO_BIN_EXE_combined-mcp")]);
         Client::connect(command)
     } else {
-        world.config("[limits]\nsearch_cache = \"3KB\"").client()
+        world.config("[server.limits]\nsearch_cache = \"3KB\"").client()
     };
     compare(&world, &mut client, 15, |_| std::thread::sleep(Duration::from_millis(100)));
 }
