@@ -76,15 +76,23 @@ fn change() -> impl Strategy<Value = Change> {
     })
 }
 
+/// Makes the files that are missing, or the changes would soon have nothing to work on.
+fn replenish(world: &World) {
+    for (folder, name) in FOLDERS.iter().flat_map(|one| NAMES.iter().map(move |name| (one, name))) {
+        let file = world.path(&format!("{folder}/{name}"));
+        if fs::create_dir_all(world.path(folder)).is_ok() && file.symlink_metadata().is_err() {
+            fs::write(file, "starting_text\n").unwrap();
+        }
+    }
+}
+
 /// Its index is large enough for `gitStatus` to use the cache.
 fn repository() -> World {
     let world = World::new();
     for number in 0..300 {
         world.write(&format!("still/{}/{number}", vec!["n".repeat(220); 4].join("/")), "");
     }
-    for (folder, name) in FOLDERS.iter().flat_map(|one| NAMES.iter().map(move |name| (one, name))) {
-        world.write(&format!("{folder}/{name}"), "starting_text\n");
-    }
+    replenish(&world);
     world
         .write("zz/marker", "")
         .write("../out/shared", "")
@@ -104,6 +112,9 @@ fn compare(world: &World, client: &mut Client, rounds: usize, settle: impl Fn(&m
     let round = (prop::collection::vec(change(), 1..5), prop::bool::weighted(0.7));
     for number in 0..rounds {
         let (changes, settles) = round.new_tree(&mut runner).unwrap().current();
+        if number % 4 == 3 {
+            replenish(world);
+        }
         if settles {
             settle(client);
         }
@@ -112,9 +123,8 @@ fn compare(world: &World, client: &mut Client, rounds: usize, settle: impl Fn(&m
             if script == OVERFLOW {
                 overflow(world);
             } else {
-                world.sh(&format!(
-                    "set +e; W={word} {variables}; {{ {script}; }} >/dev/null 2>&1; true"
-                ));
+                world
+                    .sh(&format!("set +e; W={word} {variables}; ({script}) >/dev/null 2>&1; true"));
             }
             history.push(format!("{number}: {variables}; {script}"));
         }
@@ -150,7 +160,7 @@ fn answers_stay_right_when_the_watches_run_out() {
     let mut client = if world.has_namespaces() {
         // The limit is that of a namespace of this test's own.
         let mut command = world.program("unshare");
-        let script = "echo 5 > /proc/sys/user/max_inotify_watches && exec \"$0\"";
+        let script = "echo 5 > /proc/sys/user/max_inotify_watches && exec \"$0\" \"$@\"";
         command.args(["--map-root-user", "sh", "-c", script, env!("CARGO_BIN_EXE_combined-mcp")]);
         Client::connect(command)
     } else {

@@ -78,7 +78,7 @@ pub struct Limits {
     #[serde(deserialize_with = "size")]
     pub audit_log: usize,
     /// For all folders together.
-    #[serde(deserialize_with = "size")]
+    #[serde(deserialize_with = "super::units::size_or_zero")]
     pub search_cache: usize,
     /// This and the next two are for each caller, and are the limits of a `Shares`.
     #[serde(deserialize_with = "count")]

@@ -12,12 +12,21 @@ enum Written {
 
 /// Bytes, or a string such as `"20MB"` or `"256MiB"`.
 pub fn size<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    let bytes = match Written::deserialize(from)? {
+    let bytes = bytes(Written::deserialize(from)?).filter(|bytes| *bytes > 0);
+    bytes.ok_or_else(|| Error::custom("expected a size above zero, such as \"20MB\" or \"256MiB\""))
+}
+
+pub fn size_or_zero<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    let bytes = bytes(Written::deserialize(from)?);
+    bytes.ok_or_else(|| Error::custom("expected 0 or a size, such as \"20MB\" or \"256MiB\""))
+}
+
+fn bytes(written: Written) -> Option<usize> {
+    let bytes = match written {
         Written::Number(bytes) => usize::try_from(bytes).ok(),
         Written::Text(text) => parse_size(&text),
     };
-    let bytes = bytes.filter(|bytes| (1..1 << 48).contains(bytes));
-    bytes.ok_or_else(|| Error::custom("expected a size above zero, such as \"20MB\" or \"256MiB\""))
+    bytes.filter(|bytes| *bytes < 1 << 48)
 }
 
 pub fn optional_size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
@@ -36,7 +45,8 @@ fn parse_size(text: &str) -> Option<usize> {
         "gib" => 1 << 30,
         _ => return None,
     };
-    Some((number.trim().parse::<f64>().ok()? * f64::from(scale)) as usize)
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)?;
+    Some((number * f64::from(scale)) as usize)
 }
 
 /// Seconds, or a string such as `"30s"` or `"5m"`.

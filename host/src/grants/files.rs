@@ -160,6 +160,11 @@ impl FileAccess {
         self.grants.own.hides(real) || self.grants.deny.matches(real)
     }
 
+    /// If not, a walk of this folder need not ask about each entry.
+    pub fn may_hide_below(&self, folder: &Path) -> bool {
+        !self.grants.deny.is_empty() || self.grants.own.may_hide_below(folder)
+    }
+
     /// For an entry that is to be deleted, moved or replaced, with all that is below it. A granted
     /// folder must stay, but a granted file may go.
     pub fn check_removable(&self, real: &Path) -> Result<(), Denial> {

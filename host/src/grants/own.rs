@@ -67,6 +67,12 @@ impl OwnFiles {
             || self.hidden.iter().any(|own| is_within(real, &own.path))
     }
 
+    pub fn may_hide_below(&self, folder: &Path) -> bool {
+        let hidden = self.hidden.iter().map(|own| own.path.as_path());
+        let overlaps = |own| is_within(own, folder) || is_within(folder, own);
+        hidden.chain([Path::new("/proc")]).any(overlaps)
+    }
+
     /// Something of the server's at or below `real`, which moving or deleting it would take along.
     pub fn lying_within(&self, real: &Path) -> Option<&PathBuf> {
         let hidden = self.hidden.iter().map(|own| &own.path);

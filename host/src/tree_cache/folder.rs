@@ -93,6 +93,10 @@ impl<'a> Folder<'a> {
         self.known.listing.position(name).map(|position| self.entry(position))
     }
 
+    pub fn get(&self, position: usize) -> Option<Entry<'_>> {
+        (position < self.known.listing.records.len()).then(|| self.entry(position))
+    }
+
     fn entry(&self, position: usize) -> Entry<'_> {
         let record = &self.known.listing.records[position];
         let name = self.known.listing.name(record);

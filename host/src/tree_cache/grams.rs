@@ -1,6 +1,7 @@
 //! Grams are runs of four bytes within a word, hashed without regard to ASCII case. Shorter ones are
 //! nearly all present in any large file, and those with punctuation would double the memory.
 
+pub const LENGTH: usize = 4;
 const HASH_BITS: u32 = 18;
 pub const COUNT: usize = 1 << HASH_BITS;
 /// Stands for four bytes that are not all in one word. Every text counts as holding it.
@@ -32,7 +33,7 @@ pub fn of(text: &[u8]) -> impl Iterator<Item = Gram> {
         let folded = FOLDED[usize::from(*byte)];
         window = window << 8 | u32::from(folded);
         word_length = std::hint::select_unpredictable(folded == 0, 0, word_length + 1);
-        std::hint::select_unpredictable(word_length >= 4, hash(window), NONE)
+        std::hint::select_unpredictable(word_length >= LENGTH, hash(window), NONE)
     })
 }
 

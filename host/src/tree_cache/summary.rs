@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// A gram that is absent then seems present in about one block in four, and a name has several.
 const BITS_A_GRAM: usize = 3;
+/// A large file holds nearly every common gram, but one part of it does not.
+const BLOCK_BYTES: u64 = 64 << 10;
 
 pub enum Summary {
     /// It must be read for every search, since its bytes are not its text.
@@ -64,8 +66,14 @@ fn holds(filter: &[u64], gram: Gram) -> bool {
 
 /// Makes the filters of one file after another.
 pub struct BlocksBuilder {
+    /// The grams of the present block, as a table and as a list.
     is_seen: Box<[bool]>,
     seen: Box<[Gram]>,
+    seen_count: usize,
+    has_odd_case: bool,
+    /// The end of the last piece, with which a gram may start.
+    tail: Vec<u8>,
+    size: u64,
     words: Vec<u64>,
     ends: Vec<End>,
 }
@@ -75,6 +83,10 @@ impl Default for BlocksBuilder {
         Self {
             is_seen: vec![false; grams::COUNT].into(),
             seen: vec![grams::NONE; grams::COUNT + 1].into(),
+            seen_count: 0,
+            has_odd_case: false,
+            tail: Vec::new(),
+            size: 0,
             words: Vec::new(),
             ends: Vec::new(),
         }
@@ -82,36 +94,69 @@ impl Default for BlocksBuilder {
 }
 
 impl BlocksBuilder {
-    /// A block must end where a line does.
-    pub fn add(&mut self, block: &[u8]) {
-        let mut count = 0;
-        for gram in grams::of(block) {
+    /// Takes a file's next bytes. A block ends with the first line that makes it large enough.
+    pub fn add(&mut self, mut piece: &[u8]) {
+        loop {
+            let lacking = BLOCK_BYTES.saturating_sub(self.block_size()) as usize;
+            let line_end = piece.get(lacking..).and_then(|rest| memchr::memchr(b'\n', rest));
+            let Some(line_end) = line_end else { return self.add_to_block(piece) };
+            let (last, rest) = piece.split_at(lacking + line_end + 1);
+            self.add_to_block(last);
+            self.end_block();
+            piece = rest;
+        }
+    }
+
+    /// All of it but the last line is less than `BLOCK_BYTES`.
+    pub fn block_size(&self) -> u64 {
+        self.size - self.ends.last().map_or(0, |end| end.byte)
+    }
+
+    fn add_to_block(&mut self, piece: &[u8]) {
+        let overlap = grams::LENGTH - 1;
+        let seam = [&self.tail, &piece[..piece.len().min(overlap)]].concat();
+        self.note_grams(&seam);
+        self.note_grams(piece);
+        let last = if piece.len() < overlap { &seam } else { piece };
+        self.tail = last[last.len().saturating_sub(overlap)..].to_vec();
+        self.size += piece.len() as u64;
+    }
+
+    fn note_grams(&mut self, text: &[u8]) {
+        let mut count = self.seen_count;
+        for gram in grams::of(text) {
             // Each gram is written, and kept if it is new, since a branch here could not be predicted.
             let was_seen = std::mem::replace(&mut self.is_seen[gram as usize], true);
             self.seen[count] = gram;
             count += usize::from(!was_seen);
         }
-        let mut filter = vec![0; count * BITS_A_GRAM / 64 + 1];
-        for gram in &self.seen[..count] {
+        self.seen_count = count;
+        let is_in_text = |(odd, _): &(&str, u8)| memmem::find(text, odd.as_bytes()).is_some();
+        self.has_odd_case |= grams::ODD_CASES.iter().any(is_in_text);
+    }
+
+    fn end_block(&mut self) {
+        let seen = &self.seen[..std::mem::take(&mut self.seen_count)];
+        let mut filter = vec![0; seen.len() * BITS_A_GRAM / 64 + 1];
+        for gram in seen {
             self.is_seen[*gram as usize] = false;
             let (word, mask) = grams::bit(*gram, filter.len());
             filter[word] |= mask;
         }
         // The grams would not show what such a letter matches, so the block may match anything.
-        if grams::ODD_CASES.iter().any(|(odd, _)| memmem::find(block, odd.as_bytes()).is_some()) {
+        if std::mem::take(&mut self.has_odd_case) {
             filter = vec![u64::MAX];
         }
         self.words.append(&mut filter);
-        let start = self.ends.last().map_or(0, |end| end.byte);
-        self.ends.push(End { byte: start + block.len() as u64, word: self.words.len() });
+        self.ends.push(End { byte: self.size, word: self.words.len() });
     }
 
-    /// Gives the blocks that were added since the last time.
+    /// Gives the blocks of all that was added since the last time.
     pub fn finish(&mut self, is_foreign_text: bool) -> Blocks {
-        if self.ends.is_empty() {
-            self.add(b"");
-        }
-        let size = self.ends.pop().map_or(0, |last| last.byte);
+        self.end_block();
+        self.ends.pop();
+        self.tail.clear();
+        let size = std::mem::take(&mut self.size);
         let (words, ends): (Box<[_]>, Box<[_]>) =
             (self.words.drain(..).collect(), self.ends.drain(..).collect());
         let _charge = Charge::of(size_of::<Blocks>() + size_of_val(&*words) + size_of_val(&*ends));
@@ -156,17 +201,17 @@ mod tests {
         fn a_block_that_matches_is_never_ruled_out(
             pieces in prop::collection::vec(select(PIECES), 1..5),
             ignores_case: bool,
+            piece_bytes in 1usize..8,
         ) {
             let (pattern, text): (String, String) = pieces.into_iter().unzip();
             let regex = regex::RegexBuilder::new(&pattern).case_insensitive(ignores_case).build();
             let mut builder = BlocksBuilder::default();
-            builder.add(b"first line\n");
-            builder.add(text.as_bytes());
+            text.as_bytes().chunks(piece_bytes).for_each(|piece| builder.add(piece));
             let blocks = builder.finish(false);
             if let Some(needle) = Needle::of(&pattern, ignores_case)
                 && regex.unwrap().is_match(&text)
             {
-                prop_assert!(blocks.holding(&needle).any(|bytes| bytes.start == 11));
+                prop_assert!(blocks.holding(&needle).next().is_some());
                 prop_assert!(blocks.hold_together(&needle));
             }
         }

@@ -15,7 +15,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A file up to this size is read with one system call; a larger one streams.
-const WHOLE_FILE_BYTES: u64 = 256 << 10;
+pub const WHOLE_FILE_BYTES: u64 = 256 << 10;
 const MOST_LINE_BYTES: usize = 64 << 20;
 /// Enough for `$` or `\b` to see the next character.
 const LOOK_AHEAD_BYTES: usize = 4;
@@ -162,7 +162,7 @@ pub fn is_read_whole(size: u64) -> bool {
 }
 
 /// Reads until the buffer is full or the file ends.
-fn fill(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
+pub fn fill(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
     let mut length = 0;
     while length < buffer.len() {
         match file.read(&mut buffer[length..])? {

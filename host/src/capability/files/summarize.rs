@@ -2,68 +2,60 @@
 
 use super::content::{self, Content};
 use super::deadline::Deadline;
-use super::searcher::is_read_whole;
+use super::searcher::{WHOLE_FILE_BYTES, fill, is_read_whole};
 use crate::tree_cache::{BlocksBuilder, Summary};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 
-/// A large file holds nearly every common gram, but one part of it does not.
-const BLOCK_BYTES: u64 = 64 << 10;
-/// A block grows to the end of its last line, up to this.
-const MOST_LINE_BYTES: u64 = 8 << 20;
+/// A search has to say that it gave up at a line of twice this.
+const MOST_BLOCK_BYTES: u64 = 32 << 20;
 /// So that no one file takes the cache far past its limit.
 const MOST_FILE_BYTES: u64 = 1 << 30;
 
-#[derive(Default)]
 pub struct Summarizer {
     builder: BlocksBuilder,
-    block: Vec<u8>,
+    buffer: Vec<u8>,
 }
 
 impl Summarizer {
+    pub fn new() -> Self {
+        Self { builder: BlocksBuilder::default(), buffer: vec![0; WHOLE_FILE_BYTES as usize] }
+    }
+
     pub fn summarize(
         &mut self,
         file: &File,
         size: u64,
         deadline: &Deadline,
     ) -> io::Result<Summary> {
-        let mut file = BufReader::new(file);
-        self.block.clear();
-        (&mut file).take(content::SAMPLE_BYTES as u64).read_to_end(&mut self.block)?;
-        let content = Content::of(&self.block);
-        match content {
+        // A search judges a file by the same bytes.
+        let wanted = if is_read_whole(size) { size as usize } else { content::SAMPLE_BYTES };
+        let length = fill(file, &mut self.buffer[..wanted])?;
+        let start = &self.buffer[..length];
+        let is_foreign_text = match Content::of(start) {
             Content::Utf32 => return Ok(Summary::Unsearched),
             Content::Binary if !is_read_whole(size) => return Ok(Summary::Unsearched),
             Content::Utf16 { .. } => return Ok(Summary::Opaque),
             _ if size > MOST_FILE_BYTES => return Ok(Summary::Opaque),
-            _ => {}
-        }
-        let mut is_utf8 = true;
-        let is_complete = self.add_blocks(&mut file, &mut is_utf8, deadline);
-        let blocks = self.builder.finish(content == Content::Text && !is_utf8);
+            Content::Binary => false,
+            Content::Text => !content::is_utf8(start),
+        };
+        self.builder.add(start);
+        let is_complete =
+            if is_read_whole(size) { Ok(true) } else { self.add_rest(file, deadline) };
+        let blocks = self.builder.finish(is_foreign_text);
         Ok(if is_complete? { Summary::Filtered(blocks) } else { Summary::Opaque })
     }
 
     /// False if a line is too long.
-    fn add_blocks(
-        &mut self,
-        file: &mut impl BufRead,
-        is_utf8: &mut bool,
-        deadline: &Deadline,
-    ) -> io::Result<bool> {
-        loop {
+    fn add_rest(&mut self, file: &File, deadline: &Deadline) -> io::Result<bool> {
+        while self.builder.block_size() <= MOST_BLOCK_BYTES {
             deadline.check()?;
-            file.take(BLOCK_BYTES).read_to_end(&mut self.block)?;
-            let rest_of_line = file.take(MOST_LINE_BYTES).read_until(b'\n', &mut self.block)?;
-            if rest_of_line as u64 == MOST_LINE_BYTES {
-                return Ok(false);
-            }
-            *is_utf8 &= std::str::from_utf8(&self.block).is_ok();
-            self.builder.add(&self.block);
-            self.block.clear();
-            if rest_of_line == 0 {
-                return Ok(true);
+            match fill(file, &mut self.buffer)? {
+                0 => return Ok(true),
+                length => self.builder.add(&self.buffer[..length]),
             }
         }
+        Ok(false)
     }
 }

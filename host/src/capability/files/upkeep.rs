@@ -102,7 +102,7 @@ impl Job {
 }
 
 fn summarize(tree: &Tree, files: &FileAccess, keeper: Keeper, deadline: &Deadline) {
-    let mut summarizer = Summarizer::default();
+    let mut summarizer = Summarizer::new();
     for found in &tree.found {
         if deadline.has_passed() || !keeper.has_room() {
             return;

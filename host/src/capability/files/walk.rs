@@ -49,6 +49,7 @@ struct Walk<'a> {
     reader: &'a Reader<'a>,
     /// The root's path, with its slash.
     prefix: &'a [u8],
+    may_hide: bool,
     found: Mutex<Vec<Found>>,
     found_count: AtomicUsize,
     omissions: Mutex<Omissions>,
@@ -92,6 +93,7 @@ pub fn walk(
         deadline,
         reader: &reader,
         prefix: prefix.as_os_str().as_bytes(),
+        may_hide: files.may_hide_below(root),
         found: Mutex::default(),
         found_count: AtomicUsize::new(0),
         omissions: Mutex::default(),
@@ -243,7 +245,7 @@ impl Walk<'_> {
         if !(is_wanted || is_linked_folder) || self.filter.excludes(name, path) {
             return;
         }
-        if self.files.hides(from_bytes(real)) {
+        if self.may_hide && self.files.hides(from_bytes(real)) {
             self.omissions.lock().denied += 1;
             return;
         }

@@ -57,6 +57,7 @@ fn suspects(
         index: &read.index,
         index_written: read.file?.modified,
         prefix: prefix.as_os_str().as_bytes(),
+        may_hide: files.may_hide_below(top),
         found: Mutex::new(Some(Vec::new())),
     };
     let id = Some(reader.root_status.id);
@@ -73,6 +74,7 @@ struct Comparison<'a> {
     index_written: i64,
     /// The top's path, with its slash.
     prefix: &'a [u8],
+    may_hide: bool,
     /// None once it is clear that git must look everywhere.
     found: Mutex<Option<Vec<String>>>,
 }
@@ -115,18 +117,21 @@ impl<'a> Comparison<'a> {
 
         let folder_length = real.len();
         let mut is_tracked = vec![false; folder.entries().len()];
-        let mut below = Vec::new();
+        let (mut below, mut next) = (Vec::new(), 0);
         for Child { name, is_folder, tracked } in children(self.index, tracked, path.len()) {
             real.truncate(folder_length);
             real.extend_from_slice(name);
-            let Some(entry) = folder.find(name) else {
+            // The index has nearly the folder's own order.
+            let expected = folder.get(next).filter(|entry| entry.name == name);
+            let Some(entry) = expected.or_else(|| folder.find(name)) else {
                 if !tracked.iter().all(Tracked::skips_worktree) {
                     self.suspect(&real)?;
                 }
                 continue;
             };
             is_tracked[entry.position] = true;
-            if self.files.hides(from_bytes(&real)) {
+            next = entry.position + 1;
+            if self.may_hide && self.files.hides(from_bytes(&real)) {
                 self.suspect(&real)?;
             } else if is_folder && entry.file_type == FileType::Directory {
                 below.push(Pending {
