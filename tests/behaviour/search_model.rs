@@ -168,3 +168,51 @@ fn answers_stay_right_when_the_watches_run_out() {
     };
     compare(&world, &mut client, 15, |_| std::thread::sleep(Duration::from_millis(100)));
 }
+
+#[test]
+fn status_equals_plain_git_in_every_state_of_a_repository() {
+    let world = repository();
+    world.config("deny = [\"secret\"]");
+    world.write("../out/plain.toml", "deny = [\"secret\"]\n[server.limits]\nsearch_cache = 0\n");
+    let mut plain = world.client_with(&["--config", &world.text("../out/plain.toml")]);
+    let mut client = world.client();
+    Opens::of(&world.path("still")).wait_until_spared(|| client.ok("gitStatus", json!({})));
+    for (script, part) in [
+        ("true", "the working tree is clean"),
+        ("echo more >> a/b/z", "modified a/b/z"),
+        ("git mv a/z d/moved", "renamed a/z -> d/moved"),
+        ("git commit -qam second; git reset -q --soft HEAD~", "Staged:\n  modified a/b/z"),
+        (
+            "git commit -qm second; git update-index --chmod=+x d/z; git commit -qm mode",
+            "modified d/z",
+        ),
+        ("mkdir -p new/deep/er; touch new/deep/er/file", "Untracked:\n  new/\n"),
+        ("git add -N new", "added new/deep/er/file"),
+        ("git reset -q; git rm -rq --cached d/e", "Untracked:\n  d/e/\n"),
+        ("git reset -q; for n in $(seq 40); do touch a/b/c/$n d/e/$n; done", "  d/e/9\n"),
+        ("git clean -fdq; touch \"a/$(printf 'caf\\351')\" 'd/[x]*'", "d/[x]*"),
+        (
+            "git clean -fdq; echo d > .gitignore; touch d/ignored; echo more >> d/e/z",
+            "modified d/e/z",
+        ),
+        (
+            "git init -q sub; git -C sub commit -q --allow-empty -m one; git add sub; git commit -qam sub; touch sub/file",
+            "modified sub",
+        ),
+        (
+            "git switch -qc other; echo 1 > a.txt; git commit -qam 1; git switch -q main; echo 2 > a.txt; git commit -qam 2; ! git merge other",
+            "Conflicts:\n  a.txt",
+        ),
+        ("git merge --abort; echo key > a/secret", "Untracked:\n"),
+        ("git update-index --skip-worktree a/x.rs; rm a/x.rs a/y.log", "deleted a/y.log"),
+        ("git update-index --split-index; echo more >> a/b/c/z", "modified a/b/c/z"),
+    ] {
+        // Whatever is as new as the index would be given to git in any case.
+        world.sh(&format!("({script}) 2>&1; sleep 0.03; git update-index --force-write-index"));
+        for path in [".", "a/b"] {
+            let status = client.call("gitStatus", json!({"path": path})).blocks().concat();
+            assert_eq!(status, plain.call("gitStatus", json!({"path": path})).blocks().concat());
+            has(status, part);
+        }
+    }
+}

@@ -19,8 +19,8 @@ pub use linux::probe::{namespaces_advice, run as run_probe, support};
 pub use linux::sock_diag::Transport;
 pub use linux::sockets::{find_receiver, find_sharers, find_tcp_socket, socket_id};
 pub use linux::splice::pass_on;
+pub use linux::status::{FileId, FileStatus, now};
+pub use linux::watcher::{Change, Event, Watch, Watcher};
 pub use linux::{
     SYSTEM_FOLDERS, drop_when_stalled, own_program, through, total_memory, widen_pipe,
 };
-pub use linux::status::{FileId, FileStatus, now};
-pub use linux::watcher::{Change, Event, Watch, Watcher};

@@ -2,7 +2,7 @@
 //! caused it returns, so the queue is read only when someone asks, and costs nothing in between.
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fd::{AsFd, AsRawFd, OwnedFd};
+use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use std::fs::{self, File};
 use std::io;
@@ -78,8 +78,7 @@ impl Watcher {
         let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         // A write through a mapping shows only when the file is closed.
         let contents = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE;
-        let path = format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd());
-        Ok(Watch(inotify::add_watch(&self.queue, path, names | contents)?))
+        Ok(Watch(inotify::add_watch(&self.queue, super::through(&folder), names | contents)?))
     }
 
     pub fn end(&self, watch: Watch) {

@@ -1,7 +1,7 @@
 //! The settings that bear on ignoring, from each config file in git's order.
 
 use super::sources::{NamedBy, Sources};
-use crate::environment::variable;
+use crate::environment::{variable, xdg_folder};
 use crate::repository::config::{self, Entry};
 use gix_ignore::glob::wildmatch;
 use std::os::unix::ffi::OsStrExt;
@@ -39,9 +39,7 @@ struct Reader<'a> {
 
 impl Settings {
     pub fn read(sources: &Sources, folders: &Folders) -> Self {
-        let base = variable("XDG_CONFIG_HOME")
-            .map_or_else(|| folders.home.join(".config"), PathBuf::from)
-            .join("git");
+        let base = xdg_folder("XDG_CONFIG_HOME", &folders.home.join(".config")).join("git");
         let settings = Self {
             excludes_file: Some((base.join("ignore"), NamedBy::User)),
             ignores_case: false,
