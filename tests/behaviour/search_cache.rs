@@ -204,3 +204,14 @@ fn folders_share_the_limit_and_the_one_that_was_used_longest_ago_gives_way() {
     second.wait_until_spared(|| search("b"));
     assert!(first.happen_in(|| search("a")));
 }
+
+#[test]
+fn a_denied_file_that_appears_in_a_remembered_tree_is_kept_from_the_next_command() {
+    in_both_tiers(|world| {
+        world.config("deny = [\"**/.env\"]").write("a/b/file", "");
+        let mut client = world.client();
+        Opens::of(&world.path("a/b")).wait_until_spared(|| client.shell("true").ok());
+        world.write("a/b/.env", "private_word");
+        lacks(client.shell("cat a/b/.env").blocks().concat(), "private_word");
+    });
+}

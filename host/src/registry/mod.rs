@@ -45,6 +45,7 @@ impl Registry {
     /// The built-ins are there at once; plugin files load in the background.
     pub fn start(config: Config) -> Arc<Self> {
         let host = PluginHost::new(&config);
+        crate::tree_cache::set_limit(config.limits().search_cache);
         let processes = Processes::new(config.limits());
         let mut loader = Loader::new(config, host.clone(), processes.clone());
         let (publish, current) = channel::channel(Arc::new(loader.first_catalog()));

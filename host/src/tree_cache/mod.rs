@@ -11,6 +11,7 @@ mod listing;
 mod needle;
 mod state;
 mod summary;
+mod upkeep;
 
 pub use budget::Charge;
 pub use folder::{CachedFile, Entry, Folder};
@@ -22,7 +23,7 @@ use folder::Place;
 use listing::Listing;
 use parking_lot::Mutex;
 use rustix::fd::{AsFd, OwnedFd};
-use state::{Room, State, Tick};
+use state::{State, Tick};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -30,24 +31,25 @@ use std::sync::{Arc, LazyLock};
 /// One for all plugins and folders, so that they share its memory and its watches.
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
 
+/// Until this is called, nothing is kept.
+pub fn set_limit(bytes: usize) {
+    STATE.lock().most_bytes = bytes;
+}
+
 /// Gives the folders below one root, with all changes that were made before it was created.
 pub struct Reader<'a> {
     root: &'a OwnedFd,
     pub root_status: FileStatus,
-    pub started: Moment,
+    pub keeper: Keeper,
     is_cache_empty: bool,
 }
-
-/// When a walk began. What it has used is not evicted to make room for the rest of it.
-#[derive(Clone, Copy)]
-pub struct Moment(Tick);
 
 impl<'a> Reader<'a> {
     pub fn new(root: &'a OwnedFd) -> io::Result<Self> {
         let root_status = FileStatus::of(root)?;
         let mut state = STATE.lock();
-        let started = Moment(state.catch_up());
-        Ok(Self { root, root_status, started, is_cache_empty: state.is_empty() })
+        let keeper = Keeper { since: state.catch_up() };
+        Ok(Self { root, root_status, keeper, is_cache_empty: state.is_empty() })
     }
 
     pub fn knows_root(&self) -> bool {
@@ -66,14 +68,19 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Adds to the cache, within its limit.
+/// Adds to the cache what one walk has missed there.
 #[derive(Clone, Copy)]
 pub struct Keeper {
-    pub most_bytes: usize,
-    pub since: Moment,
+    /// When the walk began. What has been used since is not evicted to make room for the rest.
+    since: Tick,
 }
 
 impl Keeper {
+    /// Runs a job soon, on another thread. It takes the place of a waiting one with the same name.
+    pub fn later(self, name: String, job: impl FnOnce(Self) + Send + 'static) {
+        upkeep::request(name, Box::new(move || job(self)));
+    }
+
     /// Watches a folder and looks at each entry afresh. It fails if the folder cannot be kept.
     pub fn refresh<'a>(
         &self,
@@ -85,7 +92,7 @@ impl Keeper {
         let handle = place.handle()?.as_fd();
         let id = FileStatus::of(handle)?.id;
         // The watch comes first, so that no change can fall between it and the look.
-        let read_at = STATE.lock().watch(id, handle, real.to_owned(), self.room());
+        let read_at = STATE.lock().watch(id, handle, real.to_owned(), self.since);
         let read_at = read_at.ok_or(io::ErrorKind::Unsupported)?;
         let known = STATE.lock().look_up(id);
         let listing = Arc::new(Listing::checked(handle, known.as_ref())?);
@@ -95,10 +102,6 @@ impl Keeper {
 
     /// Evicts older folders if it must.
     pub fn has_room(&self) -> bool {
-        STATE.lock().make_room(self.room())
-    }
-
-    fn room(&self) -> Room {
-        Room { most_bytes: self.most_bytes, spared_from: self.since.0 }
+        STATE.lock().make_room(self.since)
     }
 }

@@ -15,15 +15,9 @@ const MOST_CHANGED_NAMES: usize = 1024;
 /// Counts the times that the events were read. An event has the tick at which that happened.
 pub type Tick = u64;
 
-#[derive(Clone, Copy)]
-pub struct Room {
-    pub most_bytes: usize,
-    /// A folder that was used at this tick or later is not evicted.
-    pub spared_from: Tick,
-}
-
 #[derive(Default)]
 pub struct State {
+    pub most_bytes: usize,
     watcher: Option<Watcher>,
     folders: HashMap<FileId, Watched>,
     by_watch: HashMap<Watch, FileId>,
@@ -109,9 +103,9 @@ impl State {
         id: FileId,
         handle: BorrowedFd,
         path: PathBuf,
-        room: Room,
+        spared_from: Tick,
     ) -> Option<Tick> {
-        if !self.folders.contains_key(&id) && !self.make_room_for_watch(room) {
+        if !self.folders.contains_key(&id) && !self.make_room_for_watch(spared_from) {
             return None;
         }
         let watch = self.watcher.as_ref()?.watch(handle).ok()?;
@@ -137,27 +131,28 @@ impl State {
         }
     }
 
-    pub fn make_room(&mut self, room: Room) -> bool {
-        self.evict_until(room, |_| budget::used_bytes() < room.most_bytes)
+    /// A folder that was used at `spared_from` or later is not evicted.
+    pub fn make_room(&mut self, spared_from: Tick) -> bool {
+        self.evict_until(spared_from, |state| budget::used_bytes() < state.most_bytes)
     }
 
-    fn make_room_for_watch(&mut self, room: Room) -> bool {
-        if !self.make_room(room) {
+    fn make_room_for_watch(&mut self, spared_from: Tick) -> bool {
+        if !self.make_room(spared_from) {
             return false;
         }
         if self.watcher.is_none() {
             self.watcher = Watcher::new().ok();
         }
         let most = self.watcher.as_ref().map_or(0, |watcher| watcher.most_watches);
-        self.evict_until(room, |state| state.folders.len() < most)
+        self.evict_until(spared_from, |state| state.folders.len() < most)
     }
 
     /// Folders go in the order of their last use, and all that one walk has used go together. That
     /// keeps the passes over the table few.
-    fn evict_until(&mut self, room: Room, has_room: impl Fn(&Self) -> bool) -> bool {
+    fn evict_until(&mut self, spared_from: Tick, has_room: impl Fn(&Self) -> bool) -> bool {
         while !has_room(self) {
             let oldest = self.folders.values().map(|folder| folder.used_at).min();
-            let Some(oldest) = oldest.filter(|oldest| *oldest < room.spared_from) else {
+            let Some(oldest) = oldest.filter(|oldest| *oldest < spared_from) else {
                 return false;
             };
             for (_, folder) in self.folders.extract_if(|_, folder| folder.used_at == oldest) {

@@ -55,7 +55,9 @@ impl Repository {
         let folder = files::resolve(&given)?;
         match std::fs::metadata(&folder) {
             Ok(found) if found.is_dir() => {}
-            Ok(_) => bail!("path: {given} is a file, but path names the repository's folder"),
+            Ok(_) => bail!(
+                "path: {given} is a file, but path names the repository's folder; a file goes in file or files"
+            ),
             Err(_) => bail!("path: {given} does not exist"),
         }
         let is_bare =

@@ -3,7 +3,6 @@
 wasmtime::component::bindgen!({
     path: "../wit",
     interfaces: "import combined-mcp:plugin/files@1.0.0; import combined-mcp:plugin/search@1.0.0; import combined-mcp:plugin/names@1.0.0; import combined-mcp:plugin/transaction@1.0.0; import combined-mcp:plugin/worktree@1.0.0;",
-    additional_derives: [PartialEq],
     imports: { default: async },
     with: { "combined-mcp:plugin/files.locked-file": super::lock::LockedFile },
 });

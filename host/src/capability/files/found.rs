@@ -4,7 +4,7 @@ use super::bindings::{Entry, Kind, Omission, Walked};
 use super::omissions::Omissions;
 use crate::grants::FileAccess;
 use crate::paths;
-use crate::tree_cache::{CachedFile, Moment};
+use crate::tree_cache::{CachedFile, Keeper};
 use rustix::fd::OwnedFd;
 use rustix::fs::{OFlags, Stat};
 use std::fs::File;
@@ -40,7 +40,7 @@ pub struct Tree {
     pub found: Vec<Found>,
     pub omissions: Omissions,
     pub has_uncached_folders: bool,
-    pub started: Moment,
+    pub keeper: Keeper,
 }
 
 impl Tree {

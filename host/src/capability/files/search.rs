@@ -8,11 +8,10 @@ use super::filter::Filter;
 use super::omissions::Reason;
 use super::query::Query;
 use super::scan::{self, Results};
-use super::upkeep::{self, Scope};
+use super::upkeep::Scope;
 use super::walk::{self, EVERY_FILE, Purpose};
 use crate::grants::Access;
 use crate::platform::with_lean_heap;
-use crate::tree_cache::Keeper;
 
 impl search::Host for FilesCapability {
     async fn walk(
@@ -22,7 +21,7 @@ impl search::Host for FilesCapability {
         options: WalkOptions,
     ) -> Result<(Walked, Vec<Omission>), String> {
         let (root, filter) = (self.find(&root, Access::Read, true)?, Filter::new(&selection)?);
-        let (most_bytes, max_depth) = (self.context.limits.search_cache, options.max_depth);
+        let max_depth = options.max_depth;
         self.on_disk(move |files, deadline| {
             let list = || {
                 let tree = walk::walk(files, &root, &filter, &options, Purpose::List, deadline)?;
@@ -30,7 +29,7 @@ impl search::Host for FilesCapability {
                     // Which folders are entered does not depend on which files are wanted.
                     let selection = Selection { include: Vec::new(), ..selection };
                     let scope = Scope { root, selection, max_depth, with_contents: false };
-                    upkeep::request(scope, files, Keeper { most_bytes, since: tree.started });
+                    scope.keep_later(files, tree.keeper);
                 }
                 Ok(tree.listing(options.limit))
             };
@@ -70,15 +69,14 @@ impl FilesCapability {
         report: fn(Results, &Query) -> T,
     ) -> Result<T, String> {
         let (root, filter) = (self.find(root, Access::Read, true)?, Filter::new(&selection)?);
-        let most_bytes = self.context.limits.search_cache;
         self.on_disk(move |files, deadline| {
             with_lean_heap(|| {
                 let purpose = Purpose::Search(&query);
                 let tree = walk::walk(files, &root, &filter, &EVERY_FILE, purpose, deadline)?;
-                let keeper = Keeper { most_bytes, since: tree.started };
+                let keeper = tree.keeper;
                 let results = scan::scan(files, tree, &query, deadline);
                 let scope = Scope { root, selection, max_depth: None, with_contents: true };
-                upkeep::request(scope, files, keeper);
+                scope.keep_later(files, keeper);
                 Ok(report(results, &query))
             })
         })

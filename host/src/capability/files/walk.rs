@@ -115,7 +115,7 @@ pub fn walk(
         found,
         omissions: walk.omissions.into_inner(),
         has_uncached_folders: walk.has_uncached_folders.into_inner(),
-        started: reader.started,
+        keeper: reader.keeper,
         root: root.to_owned(),
         handle,
     })

@@ -5,12 +5,12 @@ use super::FilesCapability;
 use super::bindings::worktree;
 use super::deadline::Deadline;
 use super::ignores::{Ignores, RULE_FILE, Verdict};
-use super::upkeep::{self, Scope};
+use super::upkeep::Scope;
 use crate::grants::{Access, FileAccess};
 use crate::paths::{self, from_bytes};
 use crate::platform::{FileId, FileStatus};
 use crate::repository::index::{Index, Stat, Tracked};
-use crate::tree_cache::{Entry, Folder, Keeper, Reader};
+use crate::tree_cache::{Entry, Folder, Reader};
 use parking_lot::Mutex;
 use rustix::fs::{FileType, OFlags};
 use std::os::unix::ffi::OsStrExt;
@@ -22,13 +22,11 @@ const MOST_PATHS: usize = 4096;
 impl worktree::Host for FilesCapability {
     async fn suspects(&mut self, top: String) -> Result<Option<Vec<String>>, String> {
         let top = self.find(&top, Access::Read, true)?;
-        let most_bytes = self.context.limits.search_cache;
         self.on_disk(move |files, deadline| {
             let Ok(handle) = paths::open(&top, OFlags::PATH) else { return Ok(None) };
             let Ok(reader) = Reader::new(&handle) else { return Ok(None) };
             let found = suspects(files, &top, &reader, deadline);
-            let keeper = Keeper { most_bytes, since: reader.started };
-            upkeep::request(Scope::of_repository(top), files, keeper);
+            Scope::of_repository(top).keep_later(files, reader.keeper);
             Ok(found)
         })
         .await
