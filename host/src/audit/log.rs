@@ -31,13 +31,17 @@ impl Log {
         let mut writer = self.writer.lock();
         // A failed write may have left half a line.
         let line = if writer.is_failing { &[b"\n", line].concat() } else { line };
-        let written = self
-            .current(writer.file.take())
-            .and_then(|mut file| file.write_all(line).map(|()| file));
-        if let (Err(error), false) = (&written, writer.is_failing) {
+        let written = self.current(writer.file.take()).and_then(|mut file| {
+            file.write_all(line)?;
+            Ok(file)
+        });
+        if let Err(error) = &written
+            && !writer.is_failing
+        {
             tracing::warn!("cannot write the audit log {}: {error}", self.path.display());
         }
-        *writer = Writer { is_failing: written.is_err(), file: written.ok() };
+        writer.is_failing = written.is_err();
+        writer.file = written.ok();
     }
 
     /// A file that another process rotated is full too, so that is noticed here as well.

@@ -49,12 +49,10 @@ impl Caller {
     pub fn missing_scope(&self, family: &str, read_only: bool) -> Option<String> {
         let allows =
             |scope: &String| scope == family || read_only && family_of_scope(scope) == family;
-        match &self.scopes {
-            Some(scopes) if !scopes.iter().any(allows) => {
-                Some(if read_only { format!("{family}:read") } else { family.to_owned() })
-            }
-            _ => None,
+        if self.scopes.as_ref().is_none_or(|scopes| scopes.iter().any(allows)) {
+            return None;
         }
+        Some(if read_only { format!("{family}:read") } else { family.to_owned() })
     }
 
     pub fn may_read(&self, family: &str) -> bool {
@@ -71,12 +69,8 @@ impl Caller {
 
     /// Resolves when the credential stops being good.
     pub async fn ended(&self) {
-        let left = self
-            .expires
-            .map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
-        match left {
-            Some(left) => drop(tokio::time::timeout(left, self.revoked.cancelled()).await),
-            None => self.revoked.cancelled().await,
-        }
+        let Some(expires) = self.expires else { return self.revoked.cancelled().await };
+        let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
+        let _ = tokio::time::timeout(left, self.revoked.cancelled()).await;
     }
 }

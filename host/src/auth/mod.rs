@@ -119,6 +119,7 @@ impl Authenticator {
     }
 
     fn adopt(&self, known: &mut KnownTokens, stamp: Option<Stamp>, tokens: Option<Vec<Token>>) {
+        // Auth is on from here, so what was opened without a token ends.
         self.local.revoked.cancel();
         let _ = self.file.remember().inspect_err(|error| tracing::warn!("{error:#}"));
         let mut old = std::mem::take(&mut known.callers);

@@ -68,10 +68,9 @@ impl TokenFile {
 
     /// A file that cannot even be looked at counts as there.
     pub fn has_ever_existed(&self) -> bool {
-        let is_absent = |path: &PathBuf| {
-            path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
-        };
-        !is_absent(&self.path) || self.marker.exists()
+        let found = self.path.symlink_metadata();
+        let is_absent = found.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+        !is_absent || self.marker.exists()
     }
 
     pub fn remember(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Accepting connections, with TLS if it is configured, and with limits on slow and idle ones.
 
-use crate::config::{Limits, Server};
+use crate::blocking::blocking;
+use crate::config::{Limits, Server, Tls};
 use anyhow::{Context, Result};
 use axum::Router;
 use hyper::server::conn::http1;
@@ -33,12 +34,11 @@ pub struct Connection {
 impl Connection {
     pub async fn is_own_user(&self) -> bool {
         let (client, server) = (self.client, self.server);
-        let look_up =
-            || tokio::task::spawn_blocking(move || crate::platform::is_own_user(client, server));
-        *self
-            .is_own_user
-            .get_or_init(async || client.ip().is_loopback() && look_up().await.unwrap_or(false))
-            .await
+        if !client.ip().is_loopback() {
+            return false;
+        }
+        let look_up = || blocking(move || crate::platform::is_own_user(client, server));
+        *self.is_own_user.get_or_init(look_up).await
     }
 }
 
@@ -66,20 +66,8 @@ impl Listeners {
                 socket => sockets.extend(socket),
             }
         }
-        let acceptor = |tls: &crate::config::Tls| -> Result<TlsAcceptor> {
-            let chain = CertificateDer::pem_file_iter(&tls.certificate)
-                .and_then(Iterator::collect)
-                .with_context(|| tls.certificate.display().to_string())?;
-            let key = PrivateKeyDer::from_pem_file(&tls.key)
-                .with_context(|| tls.key.display().to_string())?;
-            let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-                .with_safe_default_protocol_versions()?;
-            Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?).into())
-        };
-        Ok(Self {
-            sockets,
-            tls: settings.tls.as_ref().map(acceptor).transpose().context("cannot set up TLS")?,
-        })
+        let tls = settings.tls.as_ref().map(tls_acceptor).transpose();
+        Ok(Self { sockets, tls: tls.context("cannot set up TLS")? })
     }
 
     pub fn urls(&self) -> impl Iterator<Item = String> {
@@ -118,6 +106,17 @@ impl Listeners {
         };
         futures::future::join_all(self.sockets.iter().map(accept)).await;
     }
+}
+
+fn tls_acceptor(tls: &Tls) -> Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(&tls.certificate)
+        .and_then(Iterator::collect)
+        .with_context(|| tls.certificate.display().to_string())?;
+    let key =
+        PrivateKeyDer::from_pem_file(&tls.key).with_context(|| tls.key.display().to_string())?;
+    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?).into())
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {

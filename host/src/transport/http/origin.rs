@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use http::header::{self, HeaderMap, HeaderValue};
 use http::uri::Authority;
 use http::{Method, StatusCode};
+use std::net::IpAddr;
 use std::sync::Arc;
 use url::Url;
 
@@ -20,19 +21,7 @@ pub async fn check(State(daemon): State<Arc<Daemon>>, request: Request, next: Ne
     let Some(origin) = origin else { return next.run(request).await };
 
     let mut response = if request.method() == Method::OPTIONS {
-        let asked = headers
-            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
-            .cloned()
-            .unwrap_or(HeaderValue::from_static(""));
-        let methods = HeaderValue::from_static("GET, POST, DELETE");
-        (
-            StatusCode::NO_CONTENT,
-            [
-                (header::ACCESS_CONTROL_ALLOW_HEADERS, asked),
-                (header::ACCESS_CONTROL_ALLOW_METHODS, methods),
-            ],
-        )
-            .into_response()
+        preflight(headers)
     } else {
         next.run(request).await
     };
@@ -45,6 +34,22 @@ pub async fn check(State(daemon): State<Arc<Daemon>>, request: Request, next: Ne
         (header::VARY, HeaderValue::from_static("origin")),
     ]);
     response
+}
+
+fn preflight(headers: &HeaderMap) -> Response {
+    let asked = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
+    let allowed = [
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.unwrap_or(HeaderValue::from_static(""))),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE")),
+    ];
+    (StatusCode::NO_CONTENT, allowed).into_response()
+}
+
+/// An address cannot be rebound, and neither can this machine's own name.
+fn is_address_or_own_name(host: &str) -> bool {
+    let is_address = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    is_address
+        || rustix::system::uname().nodename().to_bytes().eq_ignore_ascii_case(host.as_bytes())
 }
 
 impl Daemon {
@@ -69,24 +74,13 @@ impl Daemon {
 
     fn is_own_host(&self, authority: &Authority) -> bool {
         let (settings, host) = (&self.settings, authority.host());
-        let named = settings
-            .public_url
-            .iter()
-            .filter_map(Url::host_str)
-            .chain(settings.allowed_hosts.iter().map(String::as_str));
-        // An address cannot be rebound, and neither can this machine's own name.
-        let is_direct = || {
-            host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
-                || rustix::system::uname()
-                    .nodename()
-                    .to_bytes()
-                    .eq_ignore_ascii_case(host.as_bytes())
-        };
-        is_loopback_host(host)
-            || named.into_iter().any(|name| {
+        let public_host = settings.public_url.iter().filter_map(Url::host_str);
+        let is_named =
+            public_host.chain(settings.allowed_hosts.iter().map(String::as_str)).any(|name| {
                 name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(authority.as_str())
-            })
-            || settings.bind.is_some_and(|address| !address.is_loopback()) && is_direct()
+            });
+        let is_exposed = settings.bind.is_some_and(|address| !address.is_loopback());
+        is_loopback_host(host) || is_named || (is_exposed && is_address_or_own_name(host))
     }
 
     /// Another port of localhost is foreign too: a command may be serving a page there.
@@ -100,10 +94,9 @@ impl Daemon {
             )
         };
         let mut listed = self.settings.public_url.iter().chain(&self.settings.allowed_origins);
-        origin
+        let is_own = origin
             .split_once("://")
-            .is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host.as_str()))
-            || Url::parse(origin)
-                .is_ok_and(|url| listed.any(|allowed| parts(allowed) == parts(&url)))
+            .is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host.as_str()));
+        is_own || Url::parse(origin).is_ok_and(|url| listed.any(|one| parts(one) == parts(&url)))
     }
 }

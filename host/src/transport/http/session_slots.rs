@@ -45,7 +45,8 @@ impl SessionSlots {
         if held.total >= self.limit {
             let own = held.by_caller.get(caller).map_or(0, BTreeMap::len);
             let most = held.by_caller.values_mut().max_by_key(|sessions| sessions.len());
-            let (_, newest) = most.filter(|sessions| sessions.len() > own + 1)?.pop_last()?;
+            let most = most.filter(|sessions| sessions.len() > own + 1)?;
+            let (_, newest) = most.pop_last()?;
             newest.cancel();
             held.total -= 1;
         }
