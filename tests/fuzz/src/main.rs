@@ -52,6 +52,10 @@ mod replace;
 #[path = "../../../plugins/git/src/status.rs"]
 mod status;
 
+mod narrowing {
+    pub use crate::stubs::pathspecs;
+}
+
 #[path = "../../../host/src/repository"]
 mod repository {
     pub mod config;

@@ -92,3 +92,8 @@ pub mod paths {
         base.join(given)
     }
 }
+
+/// No status is narrowed.
+pub fn pathspecs(_: &Repository) -> Result<Vec<String>> {
+    Ok(Vec::new())
+}
