@@ -1,6 +1,6 @@
 //! The one gate for a plugin's file access, whether through WASI or the `files` interface.
 
-use super::{Access, Grants};
+use super::{Access, FileError, Grants};
 use crate::denial::{Denial, Reason};
 use crate::guard::{self, Guarded};
 use crate::journal::{Act, Recording};
@@ -14,37 +14,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-#[derive(Debug, thiserror::Error)]
-pub enum FileError {
-    #[error(transparent)]
-    Denied(#[from] Denial),
-    #[error("{}: {}", .0.display(), cause(.1))]
-    Io(PathBuf, io::Error),
-}
-
-impl FileError {
-    /// For `map_err`.
-    pub fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Self {
-        move |error| Self::Io(path.to_owned(), error.into())
-    }
-
-    pub fn because(path: &Path, kind: ErrorKind, reason: &str) -> Self {
-        Self::Io(path.to_owned(), io::Error::new(kind, reason))
-    }
-
-    pub fn is(&self, kind: ErrorKind) -> bool {
-        matches!(self, Self::Io(_, error) if error.kind() == kind)
-    }
-}
-
 fn is_git_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
-}
-
-/// Without the number that the standard library adds.
-pub fn cause(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
 /// The open folder that an entry is in, and its name there, so that nothing above it can be swapped.

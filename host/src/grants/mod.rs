@@ -2,6 +2,7 @@
 //! capabilities and the kernel sandbox.
 
 mod commands;
+mod file_error;
 mod files;
 mod granter;
 mod guard_cache;
@@ -12,7 +13,8 @@ mod own;
 mod scratch;
 
 pub use commands::CommandSettings;
-pub use files::{FileAccess, FileError, ParentFolder, cause};
+pub use file_error::{FileError, cause};
+pub use files::{FileAccess, ParentFolder};
 pub use granter::Granter;
 pub use network::NamedRemote;
 pub use own::OwnFiles;

@@ -106,6 +106,7 @@ impl Ordering {
             let finished = self.queue.finished_changes();
             let claims = waiting.reach_front().await;
             let locks = lock_file::lock(&self.lock_file, &claims).await?;
+            // While the locks were taken, another call may have changed where the paths lead.
             let is_undisturbed_read = waiting.place.is_read_only
                 && !locks.met_others
                 && finished == self.queue.finished_changes();

@@ -1,7 +1,8 @@
 //! One consistent view of the families, with their tools and prompts under the names clients see.
 
+use super::Tool;
 use crate::config::{Config, Layers, Limits};
-use crate::family::{Family, PathArguments, ToolDefinition};
+use crate::family::Family;
 use crate::grants::Grants;
 use crate::history::HistoryTools;
 use crate::paths::{Stamp, is_within};
@@ -9,11 +10,9 @@ use crate::project::Project;
 use crate::suggest::suggestion;
 use crate::text::printable;
 use anyhow::{Result, bail};
-use jsonschema::Validator;
-use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use tokio::time::Instant;
 
 #[derive(Default)]
@@ -42,21 +41,6 @@ pub struct Catalog {
     pub surveying_since: Option<Instant>,
     /// The hosted tools that await approval, each with its server.
     pub withheld: HashMap<String, String>,
-}
-
-pub struct Tool {
-    pub family: Arc<dyn Family>,
-    /// Without the prefix.
-    pub own_name: String,
-    pub listed: rmcp::model::Tool,
-    pub read_only: bool,
-    pub ask: bool,
-    pub paths: PathArguments,
-    pub keep_empty: Option<Vec<String>>,
-    /// Whether these arguments are the host's rather than the tool's own.
-    pub adds_max_bytes: bool,
-    pub adds_cursor: bool,
-    validator: OnceLock<Result<Validator, String>>,
 }
 
 #[derive(Clone)]
@@ -169,9 +153,10 @@ impl Catalog {
         self.families.push(family);
     }
 
-    fn push(&mut self, tool: Tool) {
+    fn push(&mut self, tool: impl Into<Arc<Tool>>) {
+        let tool = tool.into();
         self.by_name.insert(tool.listed.name.to_string(), self.tools.len());
-        self.tools.push(Arc::new(tool));
+        self.tools.push(tool);
     }
 
     /// `server approve` has run since it was made, or a server has listed something else.
@@ -196,10 +181,7 @@ impl Catalog {
             }
             self.push(tool);
         }
-        for tool in later {
-            self.by_name.insert(tool.listed.name.to_string(), self.tools.len());
-            self.tools.push(tool);
-        }
+        later.into_iter().for_each(|tool| self.push(tool));
         self.history = Some(history);
     }
 
@@ -234,84 +216,4 @@ fn reaches_denied(other: &Grants, own: &Grants) -> bool {
     let overlap = |a: &Path, b: &Path| is_within(a, b) || is_within(b, a);
     lacks_pattern
         && own.folders.iter().any(|a| other.folders.iter().any(|b| overlap(&a.path, &b.path)))
-}
-
-impl Tool {
-    fn new(
-        family: &Arc<dyn Family>,
-        definition: &ToolDefinition,
-        prefix: &str,
-        ask: &[String],
-        reply_bytes: usize,
-    ) -> Result<Self> {
-        let mut listed = definition.tool.clone();
-        let own_name = listed.name.to_string();
-        let name = format!("{prefix}{own_name}");
-        let is_plain =
-            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if !is_plain || !(1..=128).contains(&name.len()) {
-            bail!("the tool name {name:?} is not 1 to 128 letters, digits, _, - or .");
-        }
-        listed.name = name.into();
-
-        // Clients reject the whole list over one schema that is not an object's.
-        let schema = Arc::make_mut(&mut listed.input_schema);
-        let is_object = *schema.entry("type").or_insert("object".into()) == "object";
-        let Some(properties) =
-            schema.entry("properties").or_insert(json!({})).as_object_mut().filter(|_| is_object)
-        else {
-            bail!("the inputSchema of {own_name} does not describe an object");
-        };
-        for (name, property) in properties.iter_mut().filter(|(_, property)| !property.is_object())
-        {
-            if *property != true {
-                bail!("the schema of {own_name}'s argument {name} is not an object");
-            }
-            *property = json!({});
-        }
-        let mut add = |name: &str, schema: Value| {
-            let adds = !definition.short && !properties.contains_key(name);
-            if adds {
-                properties.insert(name.to_owned(), schema);
-            }
-            adds
-        };
-        let adds_max_bytes = add(
-            "maxBytes",
-            json!({"type": "integer", "description": format!("Default {reply_bytes}")}),
-        );
-        let adds_cursor =
-            add("cursor", json!({"type": "string", "description": "From a cut reply"}));
-
-        let read_only =
-            listed.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true);
-        let validator = OnceLock::new();
-        let mut tool = Self {
-            family: family.clone(),
-            own_name,
-            listed,
-            read_only,
-            ask: false,
-            paths: definition.paths.clone(),
-            keep_empty: definition.keep_empty.clone(),
-            adds_max_bytes,
-            adds_cursor,
-            validator,
-        };
-        tool.ask = ask.iter().any(|name| tool.is_named(name));
-        Ok(tool)
-    }
-
-    fn is_named(&self, name: &str) -> bool {
-        self.own_name == name || self.listed.name == name
-    }
-
-    pub fn validator(&self) -> Result<&Validator, String> {
-        let compile = || {
-            let schema = Value::Object((*self.listed.input_schema).clone());
-            jsonschema::validator_for(&schema)
-                .map_err(|error| format!("the tool's own schema is invalid: {error}"))
-        };
-        self.validator.get_or_init(compile).as_ref().map_err(Clone::clone)
-    }
 }

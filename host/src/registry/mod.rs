@@ -7,12 +7,14 @@ mod names;
 mod plugin_files;
 mod servers;
 mod slot;
+mod tool;
 mod watch;
 
 pub use builtin::{NAMES as BUILT_IN_NAMES, all as built_ins};
-pub use catalog::{Catalog, Prompt, Tool};
+pub use catalog::{Catalog, Prompt};
 pub use names::reserved_tool_names;
 pub use plugin_files::{check_plugin_name, plugin_files};
+pub use tool::Tool;
 
 use crate::config::Config;
 use crate::family::Change;

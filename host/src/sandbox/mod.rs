@@ -43,8 +43,7 @@ use watched::Watched;
 /// The kernel's limit on one argument or variable, less room for a variable's name.
 const MOST_ARGUMENT_BYTES: usize = 128 * 1024 - 32;
 
-/// Holds the text that the shell is to run.
-/// The command comes in this variable. Among the shell's arguments, `pgrep -f` would find it.
+/// Holds the text that the shell is to run. Among the shell's arguments, `pgrep -f` would find it.
 pub const COMMAND_VARIABLE: &str = "MCP_COMMAND";
 
 static INHERITED_OPEN_FILES: OnceLock<Option<u64>> = OnceLock::new();

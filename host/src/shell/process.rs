@@ -4,7 +4,7 @@ use super::clean::clean;
 use super::output::Output;
 use crate::auth::Caller;
 use crate::call::{Call, Notice};
-use crate::sandbox::{Child, Job, Sandbox, Signals, Witness};
+use crate::sandbox::{COMMAND_VARIABLE, Child, Job, Sandbox, Signals, Witness};
 use anyhow::Result;
 use rustix::fd::OwnedFd;
 use rustix::fs::OFlags;
@@ -70,8 +70,8 @@ impl Process {
         output: Output,
         caller: Arc<Caller>,
     ) -> Result<Supervision> {
-        let command =
-            job.environment.last().map(|(_, command)| command.clone()).unwrap_or_default();
+        let command = job.environment.iter().rfind(|(name, _)| name == COMMAND_VARIABLE);
+        let command = command.map(|(_, command)| command.clone()).unwrap_or_default();
         // stdout and stderr share one pipe, which keeps their order.
         let ((stdin, input), (from_child, stdout)): ((OwnedFd, OwnedFd), (OwnedFd, OwnedFd)) =
             if kind == Kind::Terminal {

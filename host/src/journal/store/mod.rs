@@ -12,6 +12,7 @@
 
 mod evict;
 mod fold;
+mod journal;
 mod ledger;
 mod reduce;
 mod settle;

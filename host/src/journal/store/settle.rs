@@ -1,21 +1,20 @@
 //! Turning journals into steps. A crash may stop this anywhere, so each piece of it can be done twice.
 
 use super::fold::{self, Folded};
+use super::journal::Journal;
 use super::ledger::{self, Ledger};
 use super::reduce::reduce;
 use super::unlinked::Unlinked;
 use super::{
     JOURNALS, PROJECTS, StepFile, Store, contents_path, on_disk, open_private, write_whole,
 };
-use crate::journal::entry::{Hash, Stamp, copy_and_hash, now};
+use crate::journal::entry::{Hash, Stamp, now};
 use crate::journal::frame;
 use crate::journal::log::{Keeping, LOG};
 use crate::journal::step::{Part, Step};
 use crate::policy::step::{Bounds, Label};
 use cap_std::fs::Dir;
-use rustix::fs::{AtFlags, Mode};
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -25,16 +24,6 @@ pub enum Depth {
     Ended,
     /// Also the steps that are still going on, as far as they have come.
     Everything,
-}
-
-struct Journal {
-    id: String,
-    folder: Dir,
-    log: File,
-    is_abandoned: bool,
-    /// How far its ended steps reach in the log, and the room that they no longer need.
-    settled: u64,
-    released: u64,
 }
 
 struct Settling<'a> {
@@ -162,31 +151,6 @@ impl Store {
 /// Steps from before this time are too old.
 pub fn expiry(bounds: Bounds) -> i64 {
     now() - bounds.keep.as_nanos() as i64
-}
-
-impl Journal {
-    fn open(history: &Dir, id: &str, settled: u64) -> io::Result<Self> {
-        let folder = history.open_dir(Path::new(JOURNALS).join(id))?;
-        let log = open_private(&folder, LOG)?;
-        let is_abandoned = log.try_lock().is_ok();
-        Ok(Self { id: id.to_owned(), folder, log, is_abandoned, settled, released: 0 })
-    }
-
-    /// The hash of a file that was kept by a link, unless it has changed since.
-    fn hash_linked(&self, name: u64, then: Stamp) -> Option<Hash> {
-        let name = name.to_string();
-        let stat = rustix::fs::statat(&self.folder, &name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
-        let found = Stamp::of(&stat);
-        // A logger goes on writing to a file that has lost its name.
-        let has_grown = found.size > then.size && found.modified > then.modified;
-        if found.under_any_name() != then.under_any_name() && !has_grown {
-            return None;
-        }
-        if !found.has_other_names() && stat.st_mode & 0o400 == 0 {
-            rustix::fs::chmodat(&self.folder, &name, Mode::RUSR, AtFlags::empty()).ok()?;
-        }
-        Some(copy_and_hash(self.folder.open(name).ok()?.take(then.size), io::sink()).ok()?.0)
-    }
 }
 
 impl Settling<'_> {
