@@ -49,6 +49,7 @@ mod behaviour {
     mod malformed;
     mod managing;
     mod memory;
+    mod memory_oddities;
     mod memory_scopes;
     mod metrics;
     mod near_names;
@@ -76,8 +77,10 @@ mod behaviour {
     mod secrets;
     mod shell;
     mod stdio;
+    mod store_file;
     mod store_restore;
     mod store_upgrade;
+    mod store_url;
     mod structure;
     mod tokens;
     mod tool_list;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rmcp::model::{ClientCapabilities, JsonObject, LoggingLevel};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,7 @@ pub const STATELESS: &str = "stateless";
 pub struct Call {
     /// Unique among all servers.
     pub id: String,
+    pub arrived: Instant,
     pub client: Client,
     pub project: Option<Arc<Project>>,
     /// The tool, or for another request its method and family.
@@ -47,6 +48,7 @@ impl Call {
     pub fn new(client: Client, project: Option<Arc<Project>>) -> Self {
         Self {
             id: next_call_id(),
+            arrived: Instant::now(),
             client,
             project,
             target: String::new(),

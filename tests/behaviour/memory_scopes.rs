@@ -177,14 +177,21 @@ fn an_export_of_all_keys_imports_back_exactly() {
     let mut replaced =
         world.plugin_as("unruly", "memory").config("plugins.memory.store = true").client();
     ["not JSON", "[1, 2]"].iter().for_each(|text| _ = replaced.act("project-set", text, text).ok());
+    let grant = "plugins.notes.store = true";
+    fs::remove_dir_all(world.path(World::PLUGINS)).unwrap();
+    let mut notes = world.plugin_as("unruly", "notes").config(grant).client();
+    ["set", "project-set"].iter().for_each(|how| _ = notes.act(how, "own", how).ok());
     world.run(&["memory", "export", "--all", "all.json"]);
     has(world.fail(&["memory", "export", "all.json"]), "--overwrite");
 
     let (other, file) = (World::new(), world.text("all.json"));
     has(other.fail(&["memory", "import", &file]), "--all");
-    has(other.run(&["memory", "import", "--all", &file]), "8 keys");
+    has(other.run(&["memory", "import", "--all", &file]), "10 keys");
     assert_eq!(other.run(&["memory", "export", "--all"]), world.read("all.json"));
+    other.plugin_as("unruly", "notes").config(grant);
     let mut client = other.client_with(&["--allow", &world.text("")]);
+    assert_eq!(client.act("get", "own", "").ok(), "Some(\"set\")");
+    assert_eq!(client.act("project-get", "own", "").ok(), "Some(\"project-set\")");
     assert_eq!(
         ["[1, 2]", "not JSON", "own"].map(|key| get(&mut client, key)),
         ["[1, 2]", "not JSON", "apple"]

@@ -125,6 +125,14 @@ class Http(Client):
     def frame(self, message):
         return self.headers, encode(message)
 
+    def raw(self, message):
+        """The whole request, for wrk to send."""
+        headers, body = self.frame(message)
+        host = f"{self.connection.host}:{self.connection.port}"
+        headers = headers | {"Host": host, "Content-Length": len(body)}
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        return f"POST {self.path} HTTP/1.1\r\n{head}\r\n".encode() + body
+
     def send(self, message):
         headers, body = self.frame(message)
         self.connection.request("POST", self.path, body, headers)

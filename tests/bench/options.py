@@ -13,6 +13,7 @@ PARTS = [
     "network",
     "history",
     "scale",
+    "store",
     "servers",
     "documents",
     "soak",
@@ -28,7 +29,7 @@ parser.add_argument(
     "throughput, fairness, auth, sessions. bounds: waits, searches, unread, requests. "
     "search: crates, npm, python, cost, growth. "
     "network: installs, connections, bulk. history: small, large. "
-    "scale: tools (or one transport), growth, keys, body. servers: calls, idle",
+    "scale: tools (or one transport), growth, keys, body. store: hosts, keys. servers: calls, idle",
 )
 parser.add_argument("--quick", action="store_true", help="few samples: shows only that it works")
 OPTIONS = parser.parse_args()

@@ -23,12 +23,7 @@ def wrk(home, port, clients):
     params = {"name": READ[0], "arguments": READ[1]}
     message = {"id": 100_000_000, "jsonrpc": "2.0", "method": "tools/call", "params": params}
     file = home.path / "requests"
-    with open(file, "wb") as requests:
-        for client in clients:
-            headers, body = client.frame(message)
-            headers = headers | {"Host": f"127.0.0.1:{port}", "Content-Length": len(body)}
-            head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-            requests.write(f"POST /mcp HTTP/1.1\r\n{head}\r\n".encode() + body + b"\0")
+    file.write_bytes(b"".join(client.raw(message) + b"\0" for client in clients))
     script = ["-s", HERE / "reads.lua", f"http://127.0.0.1:{port}", "--", file, json.dumps(SMALL)]
 
     def measure(connections, seconds):

@@ -67,6 +67,9 @@ impl World {
         world.env("HOME", world.text("../home"));
         world.env("TMPDIR", world.text("../tmp"));
         world.env("PATH", std::env::var("PATH").unwrap()).env("GIT_CONFIG_NOSYSTEM", "1");
+        if let Some(url) = super::postgres::new_store() {
+            world.env(super::postgres::URL_VARIABLE, url).config("");
+        }
         world
     }
 
@@ -148,7 +151,8 @@ impl World {
 
     /// `TOP` in the text stands for the world's folder.
     pub fn config(&self, toml: &str) -> &Self {
-        self.write(Self::CONFIG, toml.replace("TOP", self.top.to_str().unwrap()))
+        let toml = toml.replace("TOP", self.top.to_str().unwrap());
+        self.write(Self::CONFIG, toml + &super::postgres::config_table())
     }
 
     pub fn plugin(&self, name: &str) -> &Self {

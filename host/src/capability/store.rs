@@ -4,7 +4,7 @@ use super::Context;
 use crate::blocking::blocking;
 use crate::denial::{Denial, Reason};
 use crate::grants::Access;
-use crate::store::{Change, Database, Entry, Interrupt, Scope, Search, View};
+use crate::store::{Change, Database, Entry, Interrupt, MOST_SCANNED, Scope, Search, View};
 use combined_mcp::plugin::{project_store, store};
 use std::sync::Arc;
 use wasmtime::component::{HasSelf, Linker};
@@ -65,7 +65,8 @@ impl StoreCapability {
         work: impl FnOnce(&Database, &Interrupt) -> anyhow::Result<T> + Send + 'static,
     ) -> Answer<T> {
         self.check(access)?;
-        let (database, interrupt) = (self.database.clone(), Arc::new(Interrupt::default()));
+        let database = self.database.clone();
+        let interrupt = Arc::new(Interrupt::new(self.context.call.arrived));
         let _interrupts_when_dropped = interrupt.guard();
         let work = blocking(move || work(&database, &interrupt));
         match self.context.call.cancel.run_until_cancelled(work).await {
@@ -86,7 +87,7 @@ impl StoreCapability {
 
     async fn set_in(&self, view: View, scope: Scope, key: String, value: String) -> Answer<Change> {
         self.run(Access::Write, move |database, interrupt| {
-            database.write(&view, interrupt, |batch| batch.set_in_view(scope, &key, &value))
+            database.set(&view, scope, &key, &value, interrupt)
         })
         .await
     }
@@ -98,21 +99,28 @@ impl StoreCapability {
         key: String,
     ) -> Answer<Option<Change>> {
         self.run(Access::Write, move |database, interrupt| {
-            database.write(&view, interrupt, |batch| batch.delete_in_view(scope, &key))
+            database.delete(&view, scope, &key, interrupt)
         })
         .await
     }
 
-    async fn keys_in(&self, view: View, search: Search) -> Answer<Vec<(String, Scope)>> {
-        self.run(Access::Read, move |database, interrupt| database.keys(&view, &search, interrupt))
+    async fn keys_in(&self, view: View, search: Search) -> Answer<Vec<Entry>> {
+        let search = Search { value_bytes: 0, ..search };
+        self.run(Access::Read, move |database, interrupt| database.list(&view, &search, interrupt))
             .await
     }
 
     async fn search_in(&self, view: View, query: String, search: Search) -> Answer<Vec<Entry>> {
-        self.run(Access::Read, move |database, interrupt| {
+        let found = self.run(Access::Read, move |database, interrupt| {
             database.search(&view, &query, &search, interrupt)
-        })
-        .await
+        });
+        let found = found.await?;
+        if found.is_partial {
+            self.context.call.trail.lock().note = Some(format!(
+                "\n[No word starts so. Inside words, only the first {MOST_SCANNED} keys were searched; a prefix reaches the others.]"
+            ));
+        }
+        Ok(found.entries)
     }
 
     fn bounds(&self, prefix: String, limit: u32) -> Search {
@@ -139,7 +147,7 @@ impl store::Host for StoreCapability {
 
     async fn keys(&mut self, prefix: String, limit: u32) -> Answer<Vec<String>> {
         let found = self.keys_in(self.shared_view(), self.bounds(prefix, limit)).await?;
-        Ok(found.into_iter().map(|(key, _)| key).collect())
+        Ok(found.into_iter().map(|entry| entry.key).collect())
     }
 
     async fn search(
@@ -178,7 +186,7 @@ impl project_store::Host for StoreCapability {
     async fn keys(&mut self, prefix: String, limit: u32) -> Answer<Vec<project_store::ListedKey>> {
         let found = self.keys_in(self.project_view(), self.bounds(prefix, limit)).await?;
         let listed =
-            |(key, scope): (_, Scope)| project_store::ListedKey { key, scope: scope.into() };
+            |Entry { key, scope, .. }| project_store::ListedKey { key, scope: scope.into() };
         Ok(found.into_iter().map(listed).collect())
     }
 

@@ -3,6 +3,7 @@
 use super::{say, serve};
 use crate::auth::tokens::TokenFile;
 use crate::auth::{Authenticator, Caller};
+use crate::blocking::blocking;
 use crate::call::{Client, Input};
 use crate::config::{Config, SandboxMode};
 use crate::dispatch::{Dispatcher, Outcome};
@@ -12,6 +13,7 @@ use crate::platform::{SYSTEM_FOLDERS, enforcement, namespaces_advice, sandbox_le
 use crate::registry::Catalog;
 use crate::repository::plumbing::Git;
 use crate::sandbox::find_program;
+use crate::store::Database;
 use crate::text::printable;
 use anyhow::Result;
 use std::ffi::OsStr;
@@ -23,6 +25,8 @@ pub async fn run(config: &Config, dispatcher: &Dispatcher) -> Result<bool> {
     let state = if config.has_file { "valid" } else { "none; the defaults apply" };
     say!("Config:  {} ({state})", at.config.display())?;
     say!("Plugins: {}\nState:   {}", at.plugins.display(), at.state.display())?;
+    let store = Database::new(config);
+    say!("Store:   {}", store.name())?;
     say!("Auth:    {}", Authenticator::new(config)?.summary())?;
     show_project(config)?;
     show_grants(&catalog)?;
@@ -34,6 +38,9 @@ pub async fn run(config: &Config, dispatcher: &Dispatcher) -> Result<bool> {
         problems.extend(try_command(&catalog, dispatcher).await?);
     }
     problems.extend(failing_secrets(&catalog).await);
+    let key_failure = config.state_key().and_then(|key| key.read_key().err());
+    let store_failure = blocking(move || store.check_connection()).await.err();
+    problems.extend(key_failure.iter().chain(&store_failure).map(|error| format!("{error:#}")));
     let mut warnings = catalog.complaints();
     warnings.retain(|complaint| !problems.contains(complaint));
     warnings.extend(serve::notes(config));

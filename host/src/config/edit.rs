@@ -1,6 +1,7 @@
 //! Changing the config file, and keeping the rest of it as the user wrote it.
 
 use super::file::{DEFAULTS_TOML, File};
+use super::own_secret::without_secrets;
 use super::table::SHELL;
 use crate::paths;
 use crate::private_files::{create_private_folder, write_private_file, write_with_permissions};
@@ -20,7 +21,9 @@ pub fn edit<T>(path: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<T>) 
     lock.lock().with_context(cannot_write)?;
 
     let old = File::read_text(path)?.unwrap_or_default();
-    let mut document: DocumentMut = old.trim_start_matches('\u{FEFF}').parse()?;
+    let parsed = old.trim_start_matches('\u{FEFF}').parse::<DocumentMut>();
+    let mut document =
+        parsed.map_err(|error| anyhow::anyhow!(without_secrets(&error.to_string())))?;
     let before = document.to_string();
     let result = change(&mut document)?;
     if document.to_string() == before {

@@ -2,6 +2,7 @@
 
 use super::history::History;
 use super::hosted::server_tables;
+use super::own_secret::{Store, without_secrets};
 use super::ownership;
 use super::server::{OAuth, Server};
 use super::table::{SHELL, Table, shell_table};
@@ -30,6 +31,7 @@ pub struct File {
     /// By the project's path, as it is written.
     pub projects: BTreeMap<String, Section>,
     pub history: History,
+    pub store: Store,
     pub server: Server,
     pub auth: Option<OAuth>,
 }
@@ -89,7 +91,7 @@ impl File {
             let mut keys = error.message().split('`').skip(1).step_by(2);
             let unknown = keys.next().filter(|_| error.message().starts_with("unknown field"));
             let hint = unknown.map(|unknown| suggestion(unknown, keys)).unwrap_or_default();
-            anyhow!("{error}{}", hint.trim_start())
+            anyhow!("{}{}", without_secrets(&error.to_string()), hint.trim_start())
         })?;
         for (path, section) in &file.projects {
             if path.is_empty() || path.starts_with('$') || path.ends_with('*') {

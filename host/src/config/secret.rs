@@ -70,10 +70,11 @@ impl Config {
         let all = sections.chain([(&self.file.shell, &self.file.servers)]);
         let tables = all.flat_map(|(shell, servers)| servers.values().chain([shell]));
         let secrets = tables.flat_map(|table| table.secrets.values());
-        let file = |secret: &Secret| match &secret.source {
-            SecretSource::File(path) => self.expand(path),
+        let sources = secrets.map(|secret| secret.source.clone()).chain(self.own_secret_sources());
+        let file = |source| match source {
+            SecretSource::File(path) => self.expand(&path),
             _ => None,
         };
-        secrets.filter_map(file).collect()
+        sources.filter_map(file).collect()
     }
 }

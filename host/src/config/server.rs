@@ -1,5 +1,6 @@
 //! `[server]` and `[auth]`, with their defaults.
 
+use super::OwnSecret;
 use super::units::{count, size, time};
 use serde::Deserialize;
 use std::net::IpAddr;
@@ -18,6 +19,8 @@ pub struct Server {
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<Url>,
     pub tls: Option<Tls>,
+    /// Seals what a client carries between the rounds of a call, so that any host can open it.
+    pub state_key: Option<OwnSecret>,
     #[serde(deserialize_with = "time")]
     pub keep_alive: Duration,
     pub limits: Limits,
@@ -40,6 +43,7 @@ impl Default for Server {
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
             tls: None,
+            state_key: None,
             keep_alive: Duration::from_secs(15),
             limits: Limits::default(),
         }

@@ -3,12 +3,13 @@
 
 use super::{Failure, RequestError};
 use crate::call::{Client, Input};
+use crate::config::OwnSecret;
 use crate::denial::Reason;
 use crate::family::{Stop, can_show_form, missing_capability};
 use rmcp::model::{ClientCapabilities, JsonObject, RequestStateCodec, SealOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 const STATE_LIFETIME: Duration = Duration::from_secs(3600);
@@ -29,11 +30,26 @@ pub struct InputRequest {
     pub arguments: JsonObject,
 }
 
-pub struct Seal(LazyLock<RequestStateCodec>);
+pub struct Seal {
+    /// Without one, each run of the server has a key of its own.
+    shared_key: Option<OwnSecret>,
+    codec: OnceLock<RequestStateCodec>,
+}
 
-impl Default for Seal {
-    fn default() -> Self {
-        Self(LazyLock::new(|| RequestStateCodec::new_unchecked(crate::random::random_hex())))
+impl Seal {
+    pub fn new(shared_key: Option<OwnSecret>) -> Self {
+        Self { shared_key, codec: OnceLock::new() }
+    }
+
+    fn codec(&self) -> Result<&RequestStateCodec, Stop> {
+        if let Some(codec) = self.codec.get() {
+            return Ok(codec);
+        }
+        let key = match &self.shared_key {
+            Some(key) => key.read_key().map_err(|error| Stop::Failed(format!("{error:#}")))?,
+            None => crate::random::random_hex(),
+        };
+        Ok(self.codec.get_or_init(|| RequestStateCodec::new_unchecked(key)))
     }
 }
 
@@ -74,15 +90,16 @@ impl<'a> Round<'a> {
         sonic_rs::to_vec(&(&self.caller, &self.target, self.to_confirm)).expect("it is plain data")
     }
 
+    fn unseal(&self, sealed: &str) -> Result<SealedState, Failure> {
+        let refusal = "requestState was altered, has expired, belongs to another call, \
+            or came from a host with another server.state_key.";
+        let opened = self.seal.codec()?.open_json_with(sealed, &self.binding());
+        Ok(opened.map_err(|_| RequestError::Invalid(refusal.to_owned()))?)
+    }
+
     /// The input for the plugin, unless the person must be asked first.
     pub(super) fn open(&self, input: Input) -> Result<Outcome<Input>, Failure> {
-        let open =
-            |sealed: &String| self.seal.0.open_json_with::<SealedState>(sealed, &self.binding());
-        let state = input.state.as_ref().map(open).transpose().map_err(|_| {
-            RequestError::Invalid(
-                "requestState was altered, has expired or belongs to another call.".to_owned(),
-            )
-        })?;
+        let state = input.state.as_deref().map(|sealed| self.unseal(sealed)).transpose()?;
         if input.responses.iter().flatten().any(|(_, answer)| !answer.is_object()) {
             return Err(RequestError::Invalid(
                 "Each of inputResponses must be an object.".to_owned(),
@@ -149,7 +166,7 @@ impl<'a> Round<'a> {
         let options = SealOptions::new().associated_data(&binding).ttl(STATE_LIFETIME);
         let state = self
             .seal
-            .0
+            .codec()?
             .seal_json_with(state, &options)
             .map_err(|error| Stop::Failed(error.to_string()))?;
         Ok(Outcome::NeedsInput(InputRequest { requests, state, arguments: JsonObject::new() }))

@@ -69,8 +69,8 @@ impl Dispatcher {
             admitted: Shares::new(limits.admitted_calls()),
             ordering: Ordering::new(config.locations.turns()),
             pages: paging::Pages::default(),
-            seal: input::Seal::default(),
             call_ended,
+            seal: input::Seal::new(config.state_key()),
             limits,
         }
     }

@@ -97,7 +97,8 @@ impl Pages {
             })),
             None if tool.read_only => Ok(None),
             None => Err(Stop::BadArguments(
-                "cursor: it has expired, and the tool was not run again".to_owned(),
+                "cursor: it has expired, or came from another host, and the tool was not run again"
+                    .to_owned(),
             )),
         }
     }

@@ -1,6 +1,6 @@
 //! The files that no tool may reach, whatever it is granted.
 
-use crate::config::Config;
+use crate::config::{Config, SecretSource};
 use crate::paths::{self, Stamp, is_within};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ pub struct OwnFiles {
     pub hidden: Vec<OwnPath>,
     /// The links that lead to them. Replacing one would swap the file.
     pub links: Vec<PathBuf>,
+    /// The variables that hold the server's own secrets.
+    pub variables: Vec<String>,
     /// The single files among them, which a hard link could reach under another name.
     files: Vec<PathBuf>,
     /// Its files are looked up when needed, so that a new plugin changes no other family's grants.
@@ -54,6 +56,11 @@ impl OwnFiles {
             }
             if !own.hides(&found.real) {
                 own.hidden.push(OwnPath { path: found.real, is_folder });
+            }
+        }
+        for source in config.own_secret_sources() {
+            if let SecretSource::Variable(name) = source {
+                own.variables.push(name);
             }
         }
         own.files = files;

@@ -4,7 +4,7 @@ use super::reach::{is_general, roots};
 use super::{Choice, Filter, History, Reach, Request, Settler};
 use crate::auth::Caller;
 use crate::blocking::blocking;
-use crate::call::Call;
+use crate::call::{Call, STATELESS};
 use crate::config::{Config, SandboxMode};
 use crate::family::{Answer, Family, Manifest, Reply, Stop};
 use crate::grants::Grants;
@@ -32,6 +32,7 @@ pub struct HistoryTools {
     families: Vec<Arc<Grants>>,
     /// Those by which paths are read, and turns are taken.
     grants: Arc<Grants>,
+    is_one_of_several_hosts: bool,
 }
 
 /// The arguments of both tools.
@@ -62,6 +63,7 @@ impl HistoryTools {
             recorders,
             families,
             grants,
+            is_one_of_several_hosts: config.is_one_of_several_hosts(),
         })
     }
 
@@ -123,6 +125,14 @@ impl HistoryTools {
 
     async fn run(&self, name: &str, arguments: Arguments, call: &Call) -> Result<Reply, Stop> {
         let Arguments { step, path, limit, paths, force } = arguments;
+        // Each host numbers its own steps, and only a session stays with one host.
+        let may_have_moved = self.is_one_of_several_hosts && *call.client.session == *STATELESS;
+        if may_have_moved && (name == "undo" || step.is_some()) {
+            return Ok(Reply::error(
+                "Each host has its own history, and this request may have reached another host than the step did. \
+                 Use a session, or run `combined-mcp history` and `undo` on that host.",
+            ));
+        }
         let (history, reach) =
             (self.history.clone(), Reach::of_caller(&call.client.caller, &self.families));
         let path = path.map(|path| self.locate(&path)).transpose()?;

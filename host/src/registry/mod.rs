@@ -48,7 +48,7 @@ impl Registry {
     pub fn start(config: Config) -> Arc<Self> {
         let host = PluginHost::new(&config);
         crate::tree_cache::set_limit(config.limits().search_cache);
-        let processes = Processes::new(config.limits());
+        let processes = Processes::new(&config);
         let mut loader = Loader::new(config, host.clone(), processes.clone());
         let (publish, current) = channel::channel(Arc::new(loader.first_catalog()));
         let settler = loader.settler.clone();

@@ -56,6 +56,7 @@ impl Plan {
         };
         let mut draft = Draft::new(grants, base_policy(grants, purpose)?);
         draft.environment = user_setup::inherited_environment(inherit);
+        draft.environment.retain(|name, _| !grants.own.variables.contains(name));
         // A read-only call may not change the scratch folder either.
         let temp = match grants.scratch.clone().filter(|_| purpose != Purpose::ReadOnly) {
             Some(folder) => {

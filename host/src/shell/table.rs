@@ -3,9 +3,10 @@
 use super::process::{GRACE, Process};
 use crate::auth::Caller;
 use crate::call::Call;
-use crate::config::Limits;
+use crate::config::{Config, Limits};
 use crate::denial::{Denial, Reason};
 use crate::family::Stop;
+use crate::random::short_id;
 use crate::share::{Permit, Shares};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -20,6 +21,8 @@ pub struct Processes {
     background: Arc<Shares>,
     foreground: Arc<Shares>,
     table: Mutex<Table>,
+    /// Ends each id where there are several hosts, so that one's `p1` is never taken for another's.
+    host_mark: String,
 }
 
 #[derive(Default)]
@@ -29,12 +32,15 @@ struct Table {
 }
 
 impl Processes {
-    pub fn new(limits: &Limits) -> Arc<Self> {
+    pub fn new(config: &Config) -> Arc<Self> {
+        let limits = config.limits();
+        let needs_mark = config.is_one_of_several_hosts();
         Arc::new(Self {
             limits: limits.clone(),
             background: Shares::new(limits.processes),
             foreground: Shares::new(limits.calls),
             table: Mutex::default(),
+            host_mark: if needs_mark { format!("-{:.6}", short_id()) } else { String::new() },
         })
     }
 
@@ -78,18 +84,27 @@ impl Processes {
         }
         *last_id += 1;
         by_id.insert(*last_id, process);
-        format!("p{last_id}")
+        self.id(*last_id)
+    }
+
+    fn id(&self, number: u64) -> String {
+        format!("p{number}{}", self.host_mark)
     }
 
     pub(super) fn of(&self, caller: &Caller) -> Vec<(String, Arc<Process>)> {
         let table = self.table.lock();
         let own = table.by_id.iter().filter(|(_, process)| process.caller.id == caller.id);
-        own.map(|(id, process)| (format!("p{id}"), process.clone())).collect()
+        own.map(|(id, process)| (self.id(*id), process.clone())).collect()
     }
 
     /// Another caller's process looks like none at all.
     pub(super) fn get(&self, id: &str, caller: &Caller) -> Result<Arc<Process>, Stop> {
-        let number = id.strip_prefix('p').and_then(|number| number.parse().ok());
+        let Some(unmarked) = id.strip_suffix(&self.host_mark) else {
+            return Err(Stop::BadArguments(format!(
+                "id: {id:?} is not a process of this host; a process is reached only through the host that started it"
+            )));
+        };
+        let number = unmarked.strip_prefix('p').and_then(|number| number.parse().ok());
         let found = number.and_then(|number| self.table.lock().by_id.get(&number).cloned());
         let unknown = || {
             Stop::BadArguments(format!("id: you have no process {id:?}; processStatus lists yours"))

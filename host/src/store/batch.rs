@@ -1,17 +1,16 @@
-//! Changes to one plugin's keys that land together or not at all.
+//! Changes that land together or not at all, within the limits on keys and bytes.
 
-use super::{Interrupt, ProjectId, Scope, View, words};
+use super::backend::{Edit, Edited, Usage, Writer};
+use super::{Item, Scope, Space, View};
 use anyhow::{Result, bail};
-use rusqlite::{Connection, OptionalExtension};
+use std::collections::BTreeMap;
 
 const MOST_KEY_BYTES: usize = 4096;
 
-/// Where a method takes a project, None stands for the shared keys.
 pub struct Batch<'a> {
-    transaction: &'a Connection,
-    view: &'a View,
-    interrupt: &'a Interrupt,
-    grown: i64,
+    writer: &'a mut dyn Writer,
+    /// By plugin.
+    usage: BTreeMap<String, Usage>,
 }
 
 pub struct Change {
@@ -26,90 +25,72 @@ pub struct Moved {
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn new(
-        transaction: &'a Connection,
-        view: &'a View,
-        interrupt: &'a Interrupt,
-    ) -> Self {
-        Self { transaction, view, interrupt, grown: 0 }
+    pub(super) fn new(writer: &'a mut dyn Writer) -> Self {
+        Self { writer, usage: BTreeMap::new() }
     }
 
-    /// With no project, the key is shared whatever `scope` says.
-    pub fn set_in_view(&mut self, scope: Scope, key: &str, value: &str) -> Result<Change> {
-        let project = self.view.project().filter(|_| scope == Scope::Project);
-        self.set(project, key, value)?;
-        self.change(project, key)
+    pub(super) fn set(
+        &mut self,
+        view: &View,
+        scope: Scope,
+        key: &str,
+        value: &str,
+    ) -> Result<Change> {
+        check_key(key)?;
+        let space = view.space(scope);
+        let other = view.space_beside(space);
+        let edited = self.edit(&Edit { space, key, value: Some(value), other })?;
+        Ok(Change { scope: space.scope(), is_in_other_scope: edited.is_in_other })
     }
 
     /// Without a scope it deletes the project's key, else the shared one.
-    pub fn delete_in_view(&mut self, scope: Option<Scope>, key: &str) -> Result<Option<Change>> {
-        let project = self.view.project().filter(|_| scope != Some(Scope::Shared));
-        if self.delete(project, key)? {
-            return self.change(project, key).map(Some);
-        }
-        if scope.is_none() && self.delete(None, key)? {
-            return self.change(None, key).map(Some);
+    pub(super) fn delete(
+        &mut self,
+        view: &View,
+        scope: Option<Scope>,
+        key: &str,
+    ) -> Result<Option<Change>> {
+        let spaces = match scope {
+            Some(scope) => vec![view.space(scope)],
+            None => view.own.iter().chain([&view.shared]).collect(),
+        };
+        for space in spaces {
+            let other = view.space_beside(space);
+            let edited = self.edit(&Edit { space, key, value: None, other })?;
+            if edited.existed {
+                let is_in_other_scope = edited.is_in_other;
+                return Ok(Some(Change { scope: space.scope(), is_in_other_scope }));
+            }
         }
         Ok(None)
     }
 
-    fn change(&self, changed: Option<&ProjectId>, key: &str) -> Result<Change> {
-        let (scope, other) = match changed {
-            Some(_) => (Scope::Project, None),
-            None => (Scope::Shared, self.view.project()),
-        };
-        Ok(Change {
-            scope,
-            is_in_other_scope: other != changed && self.find(other, key)?.is_some(),
-        })
+    pub fn values(&mut self, keys: &[(&Space, &str)]) -> Result<Vec<Option<String>>> {
+        self.writer.values(keys)
     }
 
-    pub fn get(&self, project: Option<&ProjectId>, key: &str) -> Result<Option<String>> {
-        let sql = "SELECT value FROM entries WHERE space = ? AND key = ?";
-        let mut statement = self.transaction.prepare_cached(sql)?;
-        Ok(statement.query_row((self.view.space(project), key), |row| row.get(0)).optional()?)
-    }
-
-    pub fn set(&mut self, project: Option<&ProjectId>, key: &str, value: &str) -> Result<()> {
-        if key.len() > MOST_KEY_BYTES {
-            bail!("a key may have at most {MOST_KEY_BYTES} bytes");
+    /// No key may come twice.
+    pub fn set_all(&mut self, items: &[&Item]) -> Result<()> {
+        items.iter().try_for_each(|item| check_key(&item.key))?;
+        for run in items.chunk_by(|one, next| one.space.plugin() == next.space.plugin()) {
+            let plugin = run[0].space.plugin();
+            let usage = self.writer.set_all(plugin, run)?;
+            self.note(plugin, usage);
         }
-        if let Some((id, bytes)) = self.find(project, key)? {
-            self.execute("UPDATE entries SET value = ? WHERE id = ?", (value, id))?;
-            self.grown -= bytes;
-        } else {
-            let insert = "INSERT INTO entries (space, key, value) VALUES (?, ?, ?)";
-            self.execute(insert, (self.view.space(project), key, value))?;
-        }
-        self.grown += (key.len() + value.len()) as i64;
         Ok(())
     }
 
-    fn delete(&mut self, project: Option<&ProjectId>, key: &str) -> Result<bool> {
-        let Some((id, bytes)) = self.find(project, key)? else { return Ok(false) };
-        self.execute("DELETE FROM words WHERE rowid = ?", [id])?;
-        self.execute("DELETE FROM entries WHERE id = ?", [id])?;
-        self.grown -= bytes;
-        Ok(true)
-    }
-
     /// Gives all of one project's keys to another. Where that has another value for a key, both stay.
-    pub fn move_keys(&mut self, from: &ProjectId, to: &ProjectId) -> Result<Moved> {
-        let spaces = [self.view.space(Some(from)), self.view.space(Some(to))];
-        let count = self
-            .execute("UPDATE OR IGNORE entries SET space = ?2 WHERE space = ?1", spaces.clone())?;
-        let taken: Vec<String> = self
-            .transaction
-            .prepare_cached("SELECT key FROM entries WHERE space = ?1 AND space != ?2")?
-            .query_map(spaces, |row| row.get(0))?
-            .collect::<Result<_, _>>()?;
+    pub fn move_keys(&mut self, from: &Space, to: &Space) -> Result<Moved> {
+        let (count, taken) = self.writer.move_free_keys(from, to)?;
         let mut moved = Moved { count: count + taken.len(), renamed: Vec::new() };
         for key in taken {
-            let value = self.get(Some(from), &key)?.unwrap_or_default();
-            self.delete(Some(from), &key)?;
-            if self.get(Some(to), &key)?.as_ref() != Some(&value) {
+            let values = self.values(&[(from, &key), (to, &key)])?;
+            self.edit(&Edit { space: from, key: &key, value: None, other: None })?;
+            if values[0] != values[1] {
                 let free = self.free_key(to, &key, from)?;
-                self.set(Some(to), &free, &value)?;
+                let value = values[0].as_deref();
+                self.edit(&Edit { space: to, key: &free, value, other: None })?;
                 moved.renamed.push(free);
             }
         }
@@ -117,14 +98,15 @@ impl<'a> Batch<'a> {
     }
 
     /// `KEY (from ORIGIN)`, with a number if that is taken too.
-    fn free_key(&self, project: &ProjectId, key: &str, origin: &ProjectId) -> Result<String> {
+    fn free_key(&mut self, space: &Space, key: &str, origin: &Space) -> Result<String> {
         let shorten = |text: &str, bytes| text[..text.floor_char_boundary(bytes)].to_owned();
-        let origin = shorten(&origin.0, MOST_KEY_BYTES / 2);
+        let origin = origin.project().map(|project| project.to_string()).unwrap_or_default();
+        let origin = shorten(&origin, MOST_KEY_BYTES / 2);
         let mut suffix = format!(" (from {origin})");
         let mut number = 1;
         loop {
             let candidate = shorten(key, MOST_KEY_BYTES - suffix.len()) + &suffix;
-            if self.find(Some(project), &candidate)?.is_none() {
+            if self.values(&[(space, &candidate)])? == [None] {
                 return Ok(candidate);
             }
             number += 1;
@@ -132,32 +114,33 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// The entry's row and size.
-    fn find(&self, project: Option<&ProjectId>, key: &str) -> Result<Option<(i64, i64)>> {
-        let sql = "SELECT id, octet_length(key) + octet_length(value) FROM entries WHERE space = ? AND key = ?";
-        let mut statement = self.transaction.prepare_cached(sql)?;
-        Ok(statement.query_row((self.view.space(project), key), |row| row.try_into()).optional()?)
+    fn edit(&mut self, edit: &Edit) -> Result<Edited> {
+        let edited = self.writer.edit(edit)?;
+        self.note(edit.space.plugin(), edited.usage);
+        Ok(edited)
     }
 
-    fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<usize> {
-        self.interrupt.check()?;
-        Ok(self.transaction.prepare_cached(sql)?.execute(parameters)?)
+    fn note(&mut self, plugin: &str, latest: Usage) {
+        let usage = self.usage.entry(plugin.to_owned()).or_default();
+        *usage = Usage { grown: usage.grown + latest.grown, total: latest.total };
     }
 
-    /// The quota is the plugin's, for all projects together.
-    pub(super) fn finish(self, quota: usize) -> Result<()> {
-        let plugin = &self.view.plugin;
-        let add = "INSERT INTO usage VALUES (?1, ?2) ON CONFLICT DO UPDATE SET bytes = bytes + ?2 RETURNING bytes";
-        let used: i64 = self
-            .transaction
-            .prepare_cached(add)?
-            .query_row((plugin, self.grown), |row| row.get(0))?;
-        if self.grown > 0 && used as usize > quota {
-            bail!(
-                "{plugin} would hold {used} bytes, over its quota of {quota} (server.limits.store)"
-            );
+    /// The quota is each plugin's, for all projects together. One that is over it may still shrink.
+    pub(super) fn check_quota(self, quota: usize) -> Result<()> {
+        for (plugin, Usage { grown, total }) in self.usage {
+            if grown > 0 && total as usize > quota {
+                bail!(
+                    "{plugin} would hold {total} bytes, over its quota of {quota} (server.limits.store)"
+                );
+            }
         }
-        words::index_queued(self.transaction, self.interrupt)?;
-        self.interrupt.check()
+        Ok(())
     }
+}
+
+fn check_key(key: &str) -> Result<()> {
+    if key.len() > MOST_KEY_BYTES {
+        bail!("a key may have at most {MOST_KEY_BYTES} bytes");
+    }
+    Ok(())
 }

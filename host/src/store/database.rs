@@ -1,18 +1,21 @@
-//! Reading and writing what a view sees.
+//! The store as its users see it, whichever database holds it. Every method may block.
 
-use super::connections::Connections;
-use super::view::{project_of, scope_of};
-use super::{Batch, Interrupt, ProjectId, Scope, View};
+use super::backend::{Extent, Reader, Writer};
+use super::postgres::Postgres;
+use super::search::{Found, Searcher};
+use super::sqlite::Sqlite;
+use super::{Batch, Change, Interrupt, Item, Scope, Search, Space, View};
+use crate::config::Config;
 use anyhow::Result;
-use rusqlite::{Connection, ErrorCode, OptionalExtension};
-use std::path::PathBuf;
-
-/// The spaces of the plugin `?1`'s projects, as a range that the index serves. `0` follows `/`.
-const IN_PROJECTS: &str = "space > ?1 || '/' AND space < ?1 || '0'";
 
 pub struct Database {
-    connections: Connections,
+    backend: Backend,
     quota: usize,
+}
+
+enum Backend {
+    Sqlite(Box<Sqlite>),
+    Postgres(Box<Postgres>),
 }
 
 pub struct Entry {
@@ -22,133 +25,175 @@ pub struct Entry {
 }
 
 impl Database {
-    pub fn new(path: PathBuf, quota: usize) -> Self {
-        Self { connections: Connections::new(path), quota }
+    /// Nothing is opened until it is first used.
+    pub fn new(config: &Config) -> Self {
+        let (at, quota) = (&config.locations, config.limits().store);
+        let backend = match config.store_url() {
+            Some(url) => Backend::Postgres(Box::new(Postgres::new(url, at.clone(), quota))),
+            None => Backend::Sqlite(Box::new(Sqlite::new(at.store()))),
+        };
+        Self { backend, quota }
+    }
+
+    /// Where it is, without any password.
+    pub fn name(&self) -> String {
+        match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.path().display().to_string(),
+            Backend::Postgres(postgres) => postgres.name(),
+        }
+    }
+
+    /// Connects, if it is on another server.
+    pub fn check_connection(&self) -> Result<()> {
+        match &self.backend {
+            Backend::Sqlite(_) => Ok(()),
+            Backend::Postgres(_) => self.read(&Interrupt::never(), |_| Ok(())),
+        }
     }
 
     pub fn get(&self, view: &View, key: &str, interrupt: &Interrupt) -> Result<Option<Entry>> {
-        self.read(view, interrupt, |connection| get(connection, view, key))
+        self.read_in(view, interrupt, |reader| get(reader, view, key))
     }
 
-    /// None if it would have to wait, or to write, first.
+    /// It does not block, and gives None if it would have to wait, or to write, first.
     pub fn get_if_ready(&self, view: &View, key: &str) -> Option<Result<Option<Entry>>> {
-        let found = self.connections.read_if_ready(|connection| {
-            if has_former_keys(connection, view)? {
-                return Ok(None);
-            }
-            get(connection, view, key).map(Some)
+        let Backend::Sqlite(sqlite) = &self.backend else { return None };
+        let found = sqlite.read_if_ready(|reader| match &view.former {
+            Some(former) if reader.has_keys(former)? => Ok(None),
+            _ => get(reader, view, key).map(Some),
         })?;
         self.named(found).transpose()
     }
 
-    /// Visits the plugin's keys in all projects, and the shared ones, in the order in which they
-    /// were first stored.
-    pub fn for_each(
-        &self,
-        view: &View,
-        mut visit: impl FnMut(Option<ProjectId>, &str, &str),
-    ) -> Result<()> {
-        let sql = format!(
-            "SELECT space, key, value FROM entries NOT INDEXED WHERE space = ?1 OR {IN_PROJECTS} ORDER BY id"
-        );
-        self.read(view, &Interrupt::default(), |connection| {
-            let mut statement = connection.prepare(&sql)?;
-            let mut rows = statement.query([&view.plugin])?;
-            while let Some(row) = rows.next()? {
-                let project = project_of(row.get_ref(0)?.as_str()?);
-                visit(project, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
-            }
-            Ok(())
-        })
+    pub fn list(&self, view: &View, search: &Search, interrupt: &Interrupt) -> Result<Vec<Entry>> {
+        self.read_in(view, interrupt, |reader| Searcher::new(reader, view, search).list())
     }
 
-    /// How many keys are shared, and how many each project has.
-    pub fn count_keys(&self, view: &View) -> Result<Vec<(Option<ProjectId>, u32)>> {
-        let sql = format!(
-            "SELECT space, count(*) FROM entries WHERE space = ?1 OR {IN_PROJECTS} GROUP BY space ORDER BY space"
-        );
-        self.read(view, &Interrupt::default(), |connection| {
-            let mut statement = connection.prepare(&sql)?;
-            let counts = statement.query_map([&view.plugin], |row| {
-                Ok((project_of(&row.get::<_, String>(0)?), row.get(1)?))
-            })?;
-            Ok(counts.collect::<Result<_, _>>()?)
-        })
-    }
-
-    /// Returns once the changes are on disk.
-    pub fn write<T>(
+    pub fn search(
         &self,
         view: &View,
+        query: &str,
+        search: &Search,
         interrupt: &Interrupt,
+    ) -> Result<Found> {
+        if let Backend::Sqlite(sqlite) = &self.backend {
+            self.named(sqlite.index_others_writes())?;
+        }
+        self.read_in(view, interrupt, |reader| Searcher::new(reader, view, search).find(query))
+    }
+
+    /// A view's keys, hidden ones too, or else all plugins' keys, in the order in which they were
+    /// first stored.
+    pub fn items(&self, view: Option<&View>) -> Result<Vec<Item>> {
+        match view {
+            Some(seen) => self.read_in(seen, &Interrupt::never(), |reader| reader.items(view)),
+            None => self.read(&Interrupt::never(), |reader| reader.items(None)),
+        }
+    }
+
+    /// How many keys each of the spaces of the view's plugin has.
+    pub fn count_keys(&self, view: &View) -> Result<Vec<(Space, i64)>> {
+        let mut counts = self.read_in(view, &Interrupt::never(), |reader| reader.count_keys())?;
+        counts.retain(|(space, _)| space.plugin() == view.shared.plugin());
+        Ok(counts)
+    }
+
+    /// Like every change, it returns once it is on disk.
+    pub fn set(
+        &self,
+        view: &View,
+        scope: Scope,
+        key: &str,
+        value: &str,
+        interrupt: &Interrupt,
+    ) -> Result<Change> {
+        self.take_over_former_keys(view, interrupt)?;
+        self.write(Extent::OneKey, interrupt, |batch| batch.set(view, scope, key, value))
+    }
+
+    pub fn delete(
+        &self,
+        view: &View,
+        scope: Option<Scope>,
+        key: &str,
+        interrupt: &Interrupt,
+    ) -> Result<Option<Change>> {
+        self.take_over_former_keys(view, interrupt)?;
+        self.write(Extent::OneKey, interrupt, |batch| batch.delete(view, scope, key))
+    }
+
+    /// All other writers wait for it.
+    pub fn change_many<T>(
+        &self,
+        view: &View,
         change: impl FnOnce(&mut Batch) -> Result<T>,
     ) -> Result<T> {
-        let write = |transaction: &Connection| {
-            let mut batch = Batch::new(transaction, view, interrupt);
-            if let (Some(former), Some(project)) = (&view.former, &view.project) {
-                for key in batch.move_keys(former, project)?.renamed {
-                    tracing::warn!("{project} had another value, so one is kept as {key:?}");
-                }
-            }
-            let result = change(&mut batch)?;
-            batch.finish(self.quota)?;
-            Ok(result)
-        };
-        self.named(self.connections.write(|transaction| interrupt.watch(transaction, write)))
+        self.take_over_former_keys(view, &Interrupt::never())?;
+        self.write(Extent::Many, &Interrupt::never(), change)
     }
 
-    pub(super) fn read<T>(
-        &self,
-        view: &View,
-        interrupt: &Interrupt,
-        query: impl FnOnce(&Connection) -> Result<T>,
-    ) -> Result<T> {
-        if view.former.is_some() {
-            self.catch_up_if(view, |connection| has_former_keys(connection, view))?;
+    fn take_over_former_keys(&self, view: &View, interrupt: &Interrupt) -> Result<()> {
+        let (Some(former), Some(own)) = (&view.former, &view.own) else { return Ok(()) };
+        if !self.read(interrupt, |reader| reader.has_keys(former))? {
+            return Ok(());
         }
-        self.named(self.connections.read(|connection| interrupt.watch(connection, query)))
-    }
-
-    /// Every write first takes over the project's former keys, and ends by indexing what is queued.
-    /// This one does only that. It outlasts a cancelled call, so that a retry finds the work done.
-    pub(super) fn catch_up_if(
-        &self,
-        view: &View,
-        is_behind: impl FnOnce(&Connection) -> Result<bool>,
-    ) -> Result<()> {
-        if self.named(self.connections.read(is_behind))? {
-            self.write(view, &Interrupt::default(), |_| Ok(()))?;
+        // The move outlasts a cancelled call, so that a retry finds the work done.
+        let moved =
+            self.write(Extent::Many, &Interrupt::never(), |batch| batch.move_keys(former, own))?;
+        for key in moved.renamed {
+            tracing::warn!("{} had another value, so one is kept as {key:?}", own.0);
         }
         Ok(())
     }
 
+    fn read_in<T>(
+        &self,
+        view: &View,
+        interrupt: &Interrupt,
+        query: impl FnOnce(&dyn Reader) -> Result<T>,
+    ) -> Result<T> {
+        self.take_over_former_keys(view, interrupt)?;
+        self.read(interrupt, query)
+    }
+
+    fn read<T>(
+        &self,
+        interrupt: &Interrupt,
+        query: impl FnOnce(&dyn Reader) -> Result<T>,
+    ) -> Result<T> {
+        self.named(match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.read(interrupt, query),
+            Backend::Postgres(postgres) => postgres.read(interrupt, query),
+        })
+    }
+
+    fn write<T>(
+        &self,
+        extent: Extent,
+        interrupt: &Interrupt,
+        change: impl FnOnce(&mut Batch) -> Result<T>,
+    ) -> Result<T> {
+        let within_quota = |writer: &mut dyn Writer| {
+            let mut batch = Batch::new(writer);
+            let result = change(&mut batch)?;
+            batch.check_quota(self.quota)?;
+            Ok(result)
+        };
+        self.named(match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.write(interrupt, within_quota),
+            Backend::Postgres(postgres) => postgres.write(extent, interrupt, within_quota),
+        })
+    }
+
     fn named<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| {
-            // SQLite says only "disk I/O error" when it has no room for its index of the log.
-            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-            let hint =
-                if code == Some(ErrorCode::SystemIoFailure) { " (is its disk full?)" } else { "" };
-            error.context(format!("the store {}{hint}", self.connections.path.display()))
+            let hint = super::sqlite::hint_for(&error);
+            error.context(format!("the store {}{hint}", self.name()))
         })
     }
 }
 
-fn get(connection: &Connection, view: &View, key: &str) -> Result<Option<Entry>> {
-    let sql = "SELECT space, value FROM entries WHERE space = ?1 AND key = ?3
-               UNION ALL SELECT space, value FROM entries WHERE space = ?2 AND key = ?3 LIMIT 1";
-    let found = connection
-        .prepare_cached(sql)?
-        .query_row((view.project_space(), &view.plugin, key), |row| row.try_into())
-        .optional()?;
-    Ok(found.map(|(space, value): (String, String)| Entry {
-        key: key.to_owned(),
-        value,
-        scope: scope_of(&space),
-    }))
-}
-
-fn has_former_keys(connection: &Connection, view: &View) -> Result<bool> {
-    let Some(former) = &view.former else { return Ok(false) };
-    let mut statement = connection.prepare_cached("SELECT 1 FROM entries WHERE space = ?")?;
-    Ok(statement.exists([view.space(Some(former))])?)
+fn get(reader: &dyn Reader, view: &View, key: &str) -> Result<Option<Entry>> {
+    let found = reader.get(view, key)?;
+    Ok(found.map(|(value, scope)| Entry { key: key.to_owned(), value, scope }))
 }

@@ -4,17 +4,28 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use rusqlite::{Connection, InterruptHandle};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-#[derive(Default)]
 pub struct Interrupt {
-    is_raised: AtomicBool,
+    /// When the call that wants this work arrived.
+    pub(super) arrived: Instant,
+    pub(super) raised: CancellationToken,
     running: Mutex<Option<InterruptHandle>>,
 }
 
 struct RaiseOnDrop(Arc<Interrupt>);
 
 impl Interrupt {
+    pub fn new(arrived: Instant) -> Self {
+        Self { arrived, raised: CancellationToken::new(), running: Mutex::default() }
+    }
+
+    /// For work that runs to its end.
+    pub(super) fn never() -> Self {
+        Self::new(Instant::now())
+    }
+
     /// Once the guard is dropped the work fails, and a write that has not committed is rolled back.
     pub fn guard(self: &Arc<Self>) -> impl Send + use<> {
         RaiseOnDrop(self.clone())
@@ -22,7 +33,7 @@ impl Interrupt {
 
     /// SQLite forgets an interrupt that comes between two statements, so loops ask here too.
     pub(super) fn check(&self) -> Result<()> {
-        if self.is_raised.load(Ordering::SeqCst) {
+        if self.raised.is_cancelled() {
             bail!("the call was cancelled");
         }
         Ok(())
@@ -43,7 +54,7 @@ impl Interrupt {
 
 impl Drop for RaiseOnDrop {
     fn drop(&mut self) {
-        self.0.is_raised.store(true, Ordering::SeqCst);
+        self.0.raised.cancel();
         if let Some(running) = &*self.0.running.lock() {
             running.interrupt();
         }
@@ -57,7 +68,7 @@ mod tests {
     #[test]
     fn a_statement_that_would_never_end_is_stopped() {
         let connection = Connection::open_in_memory().unwrap();
-        let interrupt = Arc::new(Interrupt::default());
+        let interrupt = Arc::new(Interrupt::never());
         let endless =
             "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
         let stopped = interrupt.watch(&connection, |connection| {

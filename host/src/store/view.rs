@@ -16,7 +16,7 @@ pub enum Scope {
 /// `name:NAME`, or an absolute path in which `%`, control characters and bytes that are not UTF-8
 /// are percent-encoded.
 #[derive(Clone, Eq, Hash, PartialEq)]
-pub struct ProjectId(pub(super) String);
+pub struct ProjectId(String);
 
 impl ProjectId {
     pub fn of(project: &Project) -> Self {
@@ -61,13 +61,40 @@ impl fmt::Display for ProjectId {
     }
 }
 
+/// One plugin's shared keys, or its keys in one project.
+///
+/// Shared keys are under the plugin's bare name, where format 1 had them. No plugin's name has a
+/// slash, so neither another plugin nor 0.1.0 can name a project's space.
+#[derive(Clone, Eq, Hash, PartialEq)]
+pub struct Space(pub(super) String);
+
+impl Space {
+    pub fn new(plugin: &str, project: Option<&ProjectId>) -> Self {
+        match project {
+            Some(project) => Self(format!("{plugin}/{project}")),
+            None => Self(plugin.to_owned()),
+        }
+    }
+
+    pub fn plugin(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(plugin, _)| plugin)
+    }
+
+    pub fn project(&self) -> Option<ProjectId> {
+        self.0.split_once('/').map(|(_, project)| ProjectId(project.to_owned()))
+    }
+
+    pub fn scope(&self) -> Scope {
+        if self.0.contains('/') { Scope::Project } else { Scope::Shared }
+    }
+}
+
 /// One plugin's shared keys, and over them those of at most one project.
-#[derive(Clone)]
 pub struct View {
-    pub(super) plugin: String,
-    pub(super) project: Option<ProjectId>,
-    /// What the project was known by before it had a name. Keys found there are moved to the name.
-    pub(super) former: Option<ProjectId>,
+    pub shared: Space,
+    pub own: Option<Space>,
+    /// Where the project's keys were before it had a name. Keys found there are moved to the name.
+    pub(super) former: Option<Space>,
 }
 
 impl View {
@@ -75,37 +102,31 @@ impl View {
         // A linked worktree with a name of its own must not take the main worktree's keys away.
         let renamed =
             project.filter(|project| project.name.is_some() && project.name == project.main_name);
-        let former = renamed.map(|project| ProjectId::at(&project.main));
-        Self { former, ..Self::of(plugin, project.map(ProjectId::of)) }
+        let former = renamed.map(|project| Space::new(plugin, Some(&ProjectId::at(&project.main))));
+        Self { former, ..Self::of(plugin, project.map(ProjectId::of).as_ref()) }
     }
 
-    pub fn of(plugin: &str, project: Option<ProjectId>) -> Self {
-        Self { plugin: plugin.to_owned(), project, former: None }
+    pub fn of(plugin: &str, project: Option<&ProjectId>) -> Self {
+        let own = project.map(|project| Space::new(plugin, Some(project)));
+        Self { shared: Space::new(plugin, None), own, former: None }
     }
 
-    pub fn project(&self) -> Option<&ProjectId> {
-        self.project.as_ref()
+    pub fn project(&self) -> Option<ProjectId> {
+        self.own.as_ref()?.project()
     }
 
-    pub(super) fn project_space(&self) -> Option<String> {
-        Some(self.space(Some(self.project()?)))
-    }
-
-    /// The `space` column. Shared keys are under the plugin's bare name, where format 1 had them.
-    /// No plugin's name has a slash, so neither another plugin nor 0.1.0 can name a project's space.
-    pub(super) fn space(&self, project: Option<&ProjectId>) -> String {
-        match project {
-            Some(project) => format!("{}/{project}", self.plugin),
-            None => self.plugin.clone(),
+    /// With no project, every key is shared.
+    pub fn space(&self, scope: Scope) -> &Space {
+        match (scope, &self.own) {
+            (Scope::Project, Some(own)) => own,
+            _ => &self.shared,
         }
     }
-}
 
-/// The reverse of `View::space`.
-pub(super) fn project_of(space: &str) -> Option<ProjectId> {
-    space.split_once('/').map(|(_, project)| ProjectId(project.to_owned()))
-}
-
-pub(super) fn scope_of(space: &str) -> Scope {
-    if space.contains('/') { Scope::Project } else { Scope::Shared }
+    pub(super) fn space_beside(&self, space: &Space) -> Option<&Space> {
+        match space.scope() {
+            Scope::Project => Some(&self.shared),
+            Scope::Shared => self.own.as_ref(),
+        }
+    }
 }

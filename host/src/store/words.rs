@@ -3,41 +3,23 @@
 //! Some scripts put no spaces between words. Their text is indexed by each letter and each pair of
 //! neighbouring letters, so that words are found in any order without a dictionary.
 
-use super::Interrupt;
-use anyhow::Result;
 use regex::{Captures, Regex};
-use rusqlite::Connection;
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
 /// Indexing takes up to 40 times a text's size, so a search reads the rest of a longer value itself.
-/// The index `long_entries` has the same number.
+/// Both databases' indexes of long entries have the same number.
 pub const INDEXED_BYTES: usize = 262_144;
 const MOST_TERMS: usize = 32;
 const MOST_QUERY_BYTES: usize = 4096;
+/// A private-use character, which the tokenizer takes for a letter.
+const SPELLED_LETTER: char = '\u{E000}';
 
-pub fn has_queued(connection: &Connection) -> Result<bool> {
-    Ok(connection.prepare_cached("SELECT 1 FROM unindexed")?.exists([])?)
-}
-
-/// Indexes the entries that have been written since it last ran.
-pub fn index_queued(transaction: &Connection, interrupt: &Interrupt) -> Result<()> {
-    let mut queued = transaction
-        .prepare_cached("SELECT id, key, value FROM unindexed CROSS JOIN entries USING (id)")?;
-    let mut insert =
-        transaction.prepare_cached("INSERT INTO words (rowid, key, value) VALUES (?, ?, ?)")?;
-    let remove = "DELETE FROM words WHERE rowid IN (SELECT id FROM unindexed)";
-    transaction.prepare_cached(remove)?.execute([])?;
-    let mut rows = queued.query([])?;
-    while let Some(row) = rows.next()? {
-        interrupt.check()?;
-        let (key, value) = (row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
-        let start = unescaped(&value[..value.floor_char_boundary(INDEXED_BYTES)]);
-        insert.execute((row.get::<_, i64>(0)?, indexed_text(key), indexed_text(&start)))?;
-    }
-    transaction.prepare_cached("DELETE FROM unindexed")?.execute([])?;
-    Ok(())
+/// What the index is given of an entry: its key, and the start of its value.
+pub fn indexed_texts(key: &str, value: &str) -> [String; 2] {
+    let start = unescaped(&value[..value.floor_char_boundary(INDEXED_BYTES)]);
+    [spelled(key), spelled(&start)]
 }
 
 /// In JSON text, an escape such as `\n` would run into the word after it. Parsing the value instead
@@ -75,17 +57,28 @@ fn is_unspaced(letter: char) -> bool {
         )
 }
 
+/// Whether it belongs to a word of a script that has spaces.
+pub fn is_in_word(letter: char) -> bool {
+    letter.is_alphanumeric() && !is_unspaced(letter)
+}
+
 /// Spells letters as numbers, since SQLite's tokenizer would split them at each combining mark.
-/// The separator is a private-use character, which it takes for a letter.
 fn push_token(text: &mut String, letters: impl IntoIterator<Item = char>) {
     text.push(' ');
     for letter in letters {
-        let _ = write!(text, "\u{E000}{}", u32::from(letter));
+        let _ = write!(text, "{SPELLED_LETTER}{}", u32::from(letter));
     }
     text.push(' ');
 }
 
-fn indexed_text(text: &str) -> Cow<'_, str> {
+/// The letters that a token spells, if `push_token` made it.
+pub fn unspelled(token: &str) -> Option<String> {
+    let numbers = token.strip_prefix(SPELLED_LETTER)?.split(SPELLED_LETTER);
+    let letter = |number: &str| char::from_u32(number.parse().ok()?);
+    numbers.map(|number| letter(number).filter(|letter| is_unspaced(*letter))).collect()
+}
+
+fn spelled(text: &str) -> String {
     if text.is_ascii() {
         return text.into();
     }
@@ -101,29 +94,60 @@ fn indexed_text(text: &str) -> Cow<'_, str> {
             push_token(&mut indexed, [letter, next]);
         }
     }
-    indexed.into()
+    indexed
+}
+
+/// A word of a query, or one or two letters of a script without spaces.
+#[derive(Clone)]
+pub struct Term(pub String);
+
+impl Term {
+    pub fn is_unspaced(&self) -> bool {
+        self.0.starts_with(is_unspaced)
+    }
+
+    /// Whether it also finds the longer words that start with it.
+    pub fn is_prefix(&self) -> bool {
+        !self.is_unspaced() && self.0.len() >= 3
+    }
+
+    /// As the tokenizer must be given it.
+    pub fn spelled(&self) -> String {
+        if !self.is_unspaced() {
+            return self.0.clone();
+        }
+        let mut token = String::new();
+        push_token(&mut token, self.0.chars());
+        token
+    }
+
+    /// Quoted, a word is never FTS5 syntax.
+    pub fn to_fts5(&self, as_prefix: bool) -> String {
+        format!("\"{}\"{}", self.spelled(), if as_prefix { "*" } else { "" })
+    }
 }
 
 /// An entry matches if it has all of the terms in `all`, and one of those in `any` if there are some.
 pub struct Condition {
-    all: Vec<String>,
-    any: Vec<String>,
+    pub all: Vec<Term>,
+    pub any: Vec<Term>,
 }
 
 impl Condition {
     /// What to try for a query, the strictest first.
     pub fn for_query(query: &str) -> Vec<Self> {
         let query = &query[..query.floor_char_boundary(MOST_QUERY_BYTES)];
-        let spaced = query.split(|letter: char| !letter.is_alphanumeric() || is_unspaced(letter));
-        let mut words: Vec<_> = spaced.filter(|word| !word.is_empty()).map(str::to_owned).collect();
+        let spaced = query.split(|letter| !is_in_word(letter));
+        let spaced = spaced.filter(|word| !word.is_empty());
+        let mut words: Vec<_> = spaced.map(|word| Term(word.to_owned())).collect();
         let (mut letters, mut pairs) = (Vec::new(), Vec::new());
         for run in query.split(|letter| !is_unspaced(letter)) {
             let run: Vec<_> = run.chars().collect();
             if let [letter] = run[..] {
-                words.push(letter.to_string());
+                words.push(Term(letter.to_string()));
             } else {
-                letters.extend(run.iter().map(char::to_string));
-                pairs.extend(run.windows(2).map(String::from_iter));
+                letters.extend(run.iter().map(|letter| Term(letter.to_string())));
+                pairs.extend(run.windows(2).map(|pair| Term(String::from_iter(pair))));
             }
         }
         for terms in [&mut words, &mut letters, &mut pairs] {
@@ -136,7 +160,7 @@ impl Condition {
             conditions.push(Self { all: all.clone(), any: pairs });
         }
         // An ideograph can be a word by itself, so no pair need be left in another order.
-        if letters.iter().any(|letter| letter.contains(is_ideograph)) {
+        if letters.iter().any(|letter| letter.0.contains(is_ideograph)) {
             conditions.push(Self { all, any: Vec::new() });
         }
         if any.len() > 1 {
@@ -145,31 +169,23 @@ impl Condition {
         conditions
     }
 
-    pub fn to_fts5(&self) -> String {
-        let mut parts: Vec<_> = self.all.iter().map(|term| fts5_term(term)).collect();
-        if !self.any.is_empty() {
-            let any: Vec<_> = self.any.iter().map(|term| fts5_term(term)).collect();
-            parts.push(format!("({})", any.join(" OR ")));
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.all.iter().chain(&self.any)
+    }
+
+    /// Joins what stands for each of `terms` with a query language's operators.
+    pub fn join(&self, terms: &[String], and: &str, or: &str) -> String {
+        let (all, any) = terms.split_at(self.all.len());
+        let mut parts = all.to_vec();
+        if !any.is_empty() {
+            parts.push(format!("({})", any.join(or)));
         }
-        parts.join(" AND ")
+        parts.join(and)
     }
 
     /// For text that is not in the index. `texts` are in lower case.
     pub fn matches(&self, texts: &[String]) -> bool {
-        let has = |term: &String| texts.iter().any(|text| text.contains(&term.to_lowercase()));
+        let has = |term: &Term| texts.iter().any(|text| text.contains(&term.0.to_lowercase()));
         self.all.iter().all(has) && (self.any.is_empty() || self.any.iter().any(has))
-    }
-}
-
-/// Quoted, a word is never FTS5 syntax.
-fn fts5_term(term: &str) -> String {
-    if term.starts_with(is_unspaced) {
-        let mut token = String::new();
-        push_token(&mut token, term.chars());
-        format!("\"{token}\"")
-    } else if term.len() < 3 {
-        format!("\"{term}\"")
-    } else {
-        format!("\"{term}\"*")
     }
 }

@@ -28,7 +28,7 @@ impl Services {
         Arc::new(Self {
             limits: Arc::new(config.limits().clone()),
             locations: config.locations.clone(),
-            store: Arc::new(Database::new(config.locations.store(), config.limits().store)),
+            store: Arc::new(Database::new(config)),
             http: Arc::default(),
             changes: broadcast::channel(1024).0,
         })

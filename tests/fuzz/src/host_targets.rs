@@ -3,7 +3,7 @@
 use crate::repository::config;
 use crate::rules::{DenyGlob, DenySet, HostRule, Reach, decide_host};
 use crate::user_setup::{filter::Filter, known_settings};
-use crate::{Interrupt, clean, fields, git_config, git_index, json_size, text, units, words};
+use crate::{clean, fields, git_config, git_index, json_size, text, units, words};
 use rusqlite::Connection;
 use serde_json::Value;
 use std::fs::{self, File};
@@ -117,9 +117,7 @@ pub fn query(data: &[u8]) {
         static STORE: Connection = {
             let store = Connection::open_in_memory().unwrap();
             let schema = "CREATE VIRTUAL TABLE words USING fts5(key, value,
-                    tokenize = 'porter unicode61 remove_diacritics 2');
-                CREATE TABLE entries (id INTEGER PRIMARY KEY, key, value);
-                CREATE TABLE unindexed (id INTEGER PRIMARY KEY);";
+                    tokenize = 'porter unicode61 remove_diacritics 2')";
             store.execute_batch(schema).unwrap();
             store
         };
@@ -127,12 +125,11 @@ pub fn query(data: &[u8]) {
     let query = text(data);
     STORE.with(|store| {
         let undone = store.unchecked_transaction().unwrap();
-        undone.execute("INSERT INTO entries VALUES (1, '', ?)", [&query]).unwrap();
-        undone.execute("INSERT INTO unindexed VALUES (1)", []).unwrap();
-        words::index_queued(&undone, &Interrupt).unwrap();
+        undone.execute("INSERT INTO words VALUES (?, ?)", words::indexed_texts("", &query)).unwrap();
         let mut search = undone.prepare_cached("SELECT 1 FROM words WHERE words MATCH ?").unwrap();
         for condition in words::Condition::for_query(&query) {
-            search.exists([condition.to_fts5()]).unwrap();
+            let terms = condition.terms().map(|term| term.to_fts5(term.is_prefix()));
+            search.exists([condition.join(&terms.collect::<Vec<_>>(), " AND ", " OR ")]).unwrap();
         }
     });
 }

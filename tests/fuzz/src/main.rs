@@ -73,7 +73,7 @@ mod user_setup {
 }
 
 use std::sync::LazyLock;
-use stubs::{Content, Error, Interrupt, Media, Result, counted, limits, paths, run_to_end};
+use stubs::{Content, Error, Media, Result, counted, limits, paths, run_to_end};
 
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match std::env::var("FUZZ_TARGET").unwrap_or_default().as_str() {

@@ -64,14 +64,6 @@ impl Repository {
     }
 }
 
-pub struct Interrupt;
-
-impl Interrupt {
-    pub fn check(&self) -> anyhow::Result<()> {
-        Ok(())
-    }
-}
-
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}")
 }

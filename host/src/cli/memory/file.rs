@@ -1,9 +1,10 @@
 //! The two forms of an export. Values stay JSON text all the way, so no number is rounded.
 //!
 //! The plain form is one object of keys and values. The full form, of `--all`, is a list of entries
-//! that also says whose each key is.
+//! that also says whose each key is: which plugin's, and which project's.
 
-use crate::store::ProjectId;
+use super::PLUGIN;
+use crate::store::{Item, ProjectId, Space};
 use anyhow::{Context, Result, bail};
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
@@ -15,21 +16,18 @@ use std::path::Path;
 const FULL_MARKER: &str = "combined-mcp memory export --all";
 const FULL_VERSION: &str = "1";
 
-pub struct Item {
-    /// None for a shared key, and for all keys of the plain form.
-    pub project: Option<ProjectId>,
-    pub key: String,
-    pub value: String,
-}
-
 pub struct Export {
     pub is_full: bool,
+    /// The plain form does not say whose they are.
     pub items: Vec<Item>,
 }
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct FullEntry {
+    /// None is the memory tools' own plugin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plugin: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     project: Option<String>,
     key: String,
@@ -45,13 +43,17 @@ fn even_null<'a, D: Deserializer<'a>>(from: D) -> Result<Option<Box<RawValue>>, 
 }
 
 impl Export {
-    pub fn read(file: &Path) -> Result<Self> {
+    /// The keys of the plain form are given to `space`.
+    pub fn read(file: &Path, space: &Space) -> Result<Self> {
         let text = std::fs::read_to_string(file)?;
         let Members(members) = serde_json::from_str(text.trim_start_matches('\u{FEFF}'))?;
         let member = |name| members.iter().find(|(key, _)| key == name).map(|(_, raw)| raw.get());
         let Some(version) = member(FULL_MARKER) else {
-            let item =
-                |(key, raw): (_, &RawValue)| Item { project: None, key, value: compact(raw.get()) };
+            let item = |(key, raw): (_, &RawValue)| Item {
+                space: space.clone(),
+                key,
+                value: compact(raw.get()),
+            };
             return Ok(Self { is_full: false, items: members.into_iter().map(item).collect() });
         };
         if version != FULL_VERSION {
@@ -65,11 +67,12 @@ impl Export {
 
     pub fn to_json(&self) -> Result<String> {
         let mut lines = Vec::new();
-        for Item { project, key, value } in &self.items {
+        for Item { space, key, value } in &self.items {
             if self.is_full {
                 let is_exact = as_json(value) == *value;
                 lines.push(serde_json::to_string(&FullEntry {
-                    project: project.as_ref().map(ProjectId::to_string),
+                    plugin: (space.plugin() != PLUGIN).then(|| space.plugin().to_owned()),
+                    project: space.project().map(|project| project.to_string()),
                     key: key.clone(),
                     value: is_exact.then(|| RawValue::from_string(value.clone())).transpose()?,
                     text: (!is_exact).then(|| value.clone()),
@@ -89,21 +92,25 @@ impl Export {
 
 fn read_entries(json: &str) -> Result<Vec<Item>> {
     let (mut items, mut seen) = (Vec::new(), HashSet::new());
-    for FullEntry { project, key, value, text } in serde_json::from_str::<Vec<_>>(json)? {
+    for FullEntry { plugin, project, key, value, text } in serde_json::from_str::<Vec<_>>(json)? {
         let parse = |id: String| {
             ProjectId::parse(&id)
                 .with_context(|| format!("{id:?} is neither a full path nor name:NAME"))
         };
-        let project = project.map(parse).transpose()?;
+        let plugin = plugin.as_deref().unwrap_or(PLUGIN);
+        if plugin.is_empty() || plugin.contains('/') {
+            bail!("{plugin:?} is not a plugin's name");
+        }
+        let space = Space::new(plugin, project.map(parse).transpose()?.as_ref());
         let value = match (value, text) {
             (Some(raw), None) => compact(raw.get()),
             (None, Some(text)) => text,
             _ => bail!("the key {key:?} must have either a value or a text"),
         };
-        if !seen.insert((project.clone(), key.clone())) {
+        if !seen.insert((space.clone(), key.clone())) {
             bail!("the key {key:?} comes twice");
         }
-        items.push(Item { project, key, value });
+        items.push(Item { space, key, value });
     }
     Ok(items)
 }

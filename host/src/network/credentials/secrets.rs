@@ -1,20 +1,16 @@
 //! `secrets`: getting a value, and swapping it for its stand-in in a request's headers.
 
 use super::{Cache, Mask, Outgoing};
-use crate::config::SecretSource;
+use crate::config::{SecretSource, read_secret_file, read_secret_variable, secret_line};
 use crate::denial::{Denial, Reason};
-use crate::environment::variable;
 use crate::grants::Grants;
 use crate::network::user_program;
 use crate::paths;
 use crate::rules::decide_host;
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
-use std::path::Path;
 use std::sync::LazyLock;
-
-const MOST_BYTES: u64 = 64 << 10;
 
 pub static VALUES: LazyLock<Cache<Vec<String>, String>> = LazyLock::new(Cache::default);
 
@@ -29,26 +25,14 @@ pub async fn secret_value(
     source: &SecretSource,
     grants: &Grants,
 ) -> Result<String, Denial> {
+    let sentence = |error: anyhow::Error| format!("{error:#}");
     let text = match source {
-        SecretSource::Variable(from) => variable(from).ok_or_else(|| format!("{from} is not set")),
-        SecretSource::File(path) => read_file(path).map_err(|error| format!("{error:#}")),
+        SecretSource::Variable(from) => read_secret_variable(from).map_err(sentence),
+        SecretSource::File(path) => read_secret_file(path).map_err(sentence),
         SecretSource::Command(words) => VALUES.get(words.clone(), run(words, grants)).await,
     };
-    let value = text.and_then(|text| match text.trim_start_matches('\u{feff}').trim() {
-        "" => Err("it is empty".to_owned()),
-        value if value.contains(char::is_control) => Err("it is more than one line".to_owned()),
-        value => Ok(value.to_owned()),
-    });
+    let value = text.and_then(|text| secret_line(&text).map_err(sentence));
     value.map_err(|why| Reason::SecretFailed { name: name.to_owned(), why }.into())
-}
-
-fn read_file(path: &Path) -> Result<String> {
-    let failed = || format!("cannot read {}", path.display());
-    let found = path.metadata().with_context(failed)?;
-    if !found.is_file() || found.len() > MOST_BYTES {
-        bail!("{} is not a file of at most {MOST_BYTES} bytes", path.display());
-    }
-    std::fs::read_to_string(path).with_context(failed)
 }
 
 async fn run(words: &[String], grants: &Grants) -> Result<String> {

@@ -183,7 +183,12 @@ impl Daemon {
     }
 
     fn no_such_session(&self, request: &Parts, caller: &Caller) -> Response {
-        self.refuse(request, Some(caller), StatusCode::NOT_FOUND, "there is no such session")
+        self.refuse(
+            request,
+            Some(caller),
+            StatusCode::NOT_FOUND,
+            "there is no such session on this host",
+        )
     }
 
     async fn session_slot(

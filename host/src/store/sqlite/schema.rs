@@ -1,6 +1,7 @@
 //! The store's format, and bringing an older file up to it.
 
-use super::{Interrupt, words};
+use super::index;
+use crate::store::Interrupt;
 use anyhow::{Result, bail};
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use std::time::{Duration, Instant};
@@ -63,7 +64,7 @@ pub fn migrate(connection: &Connection) -> Result<bool> {
         transaction.execute_batch(migration)?;
     }
     // A migration that stopped with its call might never get to its end.
-    words::index_queued(&transaction, &Interrupt::default())?;
+    index::add_queued(&transaction, &Interrupt::never())?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
     transaction.commit()?;
