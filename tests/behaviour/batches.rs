@@ -97,3 +97,20 @@ fn each_member_counts_against_the_rate() {
     let headers = [("authorization", bearer.as_str()), ("mcp-session-id", &session)];
     assert_eq!(daemon.post(&headers, pings).status, 429);
 }
+
+#[test]
+fn a_long_text_arrives_whole_alone_and_in_a_batch() {
+    let (world, text) = (World::new(), "語\"\\\n\u{1}🦀".repeat(40_000));
+    let read = |id| call(id, "readFile", json!({"path": "f", "maxBytes": 1_000_000}));
+    let check = |reply: &Value| assert!(reply["result"]["content"][0]["text"] == text);
+    let mut client = client_of(world.write("f", &text), REVISION);
+    client.send(read(7));
+    check(&client.response(7));
+    client.send(json!([read(8)]));
+    check(&client.wait_for(Value::is_array)[0]);
+
+    let daemon = world.daemon();
+    let mut events = Events::of_revision(&format!("{}/sse", daemon.url), REVISION);
+    assert_eq!(events.post(read(7)), 202);
+    check(&events.stream.message());
+}

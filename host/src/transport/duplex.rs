@@ -8,6 +8,7 @@ use super::batch::{self, OpenBatches};
 use super::handler::Handler;
 use super::in_flight::InFlight;
 use super::inbox::{Inbox, Received, called_tool};
+use super::long_text::LongText;
 use super::wire::{self, Rejection};
 use crate::auth::Caller;
 use crate::backpressure::{Backpressure, ReplyCharge};
@@ -29,12 +30,14 @@ use tokio_util::sync::CancellationToken;
 
 /// Puts an encoded message in the form that the stream needs.
 pub type Framing = fn(Vec<u8>) -> Bytes;
+/// One message, in the pieces in which it is to be sent.
+pub type Outgoing = Box<dyn Iterator<Item = Bytes> + Send>;
 
 pub struct Duplex {
     pub backpressure: Arc<Backpressure>,
     /// Cancelled once the input has ended and every request has its reply.
     pub finished: CancellationToken,
-    output: mpsc::UnboundedSender<Bytes>,
+    output: mpsc::UnboundedSender<Outgoing>,
     framing: Framing,
     state: Mutex<State>,
     arrived: Notify,
@@ -55,7 +58,7 @@ struct State {
 
 impl Duplex {
     /// Also gives what is to be sent. Each message counts as unsent until it is dropped.
-    pub fn new(framing: Framing) -> (Arc<Self>, mpsc::UnboundedReceiver<Bytes>) {
+    pub fn new(framing: Framing) -> (Arc<Self>, mpsc::UnboundedReceiver<Outgoing>) {
         let (output, to_send) = mpsc::unbounded_channel();
         let duplex = Self {
             backpressure: Arc::default(),
@@ -177,8 +180,18 @@ impl Duplex {
     }
 
     fn write(&self, encoded: Vec<u8>) {
+        self.write_with(encoded, None);
+    }
+
+    /// `long_text` was taken out of the message before that was encoded.
+    fn write_with(&self, encoded: Vec<u8>, long_text: Option<LongText>) {
+        let framed = (self.framing)(encoded);
+        let pieces: Outgoing = match long_text {
+            Some(text) => Box::new(text.put_into(framed, &self.backpressure)),
+            None => Box::new(std::iter::once(self.backpressure.track(framed))),
+        };
         // A client that has gone is noticed by whoever held the other end.
-        let _ = self.output.send(self.backpressure.track((self.framing)(encoded)));
+        let _ = self.output.send(pieces);
     }
 }
 
@@ -263,8 +276,9 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
 
     fn send(
         &mut self,
-        message: ServerJsonRpcMessage,
+        mut message: ServerJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Infallible>> + Send + 'static {
+        let long_text = LongText::take_from(&mut message);
         let encoded = wire::encode(&message);
         let mut state = self.duplex.state.lock();
         let answered = match &message {
@@ -276,12 +290,17 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
             }
             JsonRpcMessage::Notification(_) => None,
         };
-        let due = match answered {
-            Some(id) if state.batches.awaits(id) => state.batches.settle(id, Some(encoded)),
-            _ => Some(encoded),
-        };
-        if let Some(encoded) = due {
-            self.duplex.write(encoded);
+        match answered {
+            Some(id) if state.batches.awaits(id) => {
+                let whole = match long_text {
+                    Some(text) => text.joined_with(encoded, &self.duplex.backpressure),
+                    None => encoded,
+                };
+                if let Some(array) = state.batches.settle(id, Some(whole)) {
+                    self.duplex.write(array);
+                }
+            }
+            _ => self.duplex.write_with(encoded, long_text),
         }
         if let Some(id) = answered {
             state.in_flight.remove(id);

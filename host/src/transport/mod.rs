@@ -9,6 +9,7 @@ mod handler;
 pub mod http;
 mod in_flight;
 mod inbox;
+mod long_text;
 mod revisions;
 pub mod stdio;
 mod wire;

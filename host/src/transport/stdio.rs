@@ -1,7 +1,7 @@
 //! MCP over stdin and stdout. Unlike rmcp's own transport, this answers a bad line, polls the
 //! sockets that Node hands over, and outlasts the end of input until every call has its reply.
 
-use super::duplex::Duplex;
+use super::duplex::{Duplex, Outgoing};
 use super::wire::{self, ID_SEARCH_BYTES, Rejection};
 use crate::auth::Caller;
 use crate::dispatch::Dispatcher;
@@ -120,14 +120,22 @@ fn as_line(mut message: Vec<u8>) -> Bytes {
 
 async fn write_all(
     mut writer: Writer,
-    mut lines: UnboundedReceiver<Bytes>,
+    mut lines: UnboundedReceiver<Outgoing>,
     stop: CancellationToken,
 ) {
     while let Some(line) = lines.recv().await {
-        if writer.write_all(&line).await.is_err() || writer.flush().await.is_err() {
+        if write_line(&mut writer, line).await.is_err() {
             // Nobody is left to serve.
             stop.cancel();
             return;
         }
     }
+}
+
+async fn write_line(writer: &mut Writer, line: Outgoing) -> io::Result<()> {
+    for piece in line {
+        writer.write_all(&piece).await?;
+        writer.flush().await?;
+    }
+    Ok(())
 }

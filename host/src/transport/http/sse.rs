@@ -79,7 +79,8 @@ pub async fn open(
         let _kept_with_the_stream = &guard;
         to_send.poll_recv(context)
     });
-    let events = futures::stream::iter([endpoint]).chain(messages.take_until(served));
+    let pieces = messages.take_until(served).flat_map(futures::stream::iter);
+    let events = futures::stream::iter([endpoint]).chain(pieces);
     Ok(daemon.event_stream(events, caller))
 }
 
