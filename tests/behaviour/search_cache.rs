@@ -99,6 +99,10 @@ fn a_write_through_a_mapping_is_found_once_it_is_closed() {
     // SAFETY: it is a new mapping of a file that this test owns, and no write passes its end.
     let mapping =
         unsafe { libc::mmap(std::ptr::null_mut(), 13, rights, libc::MAP_SHARED, descriptor, 0) };
+    // Another test's child would otherwise keep the file open, between its fork and its exec.
+    // SAFETY: it only marks the mapping.
+    assert_eq!(unsafe { libc::madvise(mapping, 13, libc::MADV_DONTFORK) }, 0);
+    drop(file);
     let write = |text: &[u8; 3]| unsafe { mapping.cast::<[u8; 3]>().write(*text) };
     // Only the first write to a page changes the file's times.
     write(b"mid");
@@ -107,9 +111,7 @@ fn a_write_through_a_mapping_is_found_once_it_is_closed() {
     write(b"new");
     // SAFETY: nothing uses the mapping after this.
     assert_eq!(unsafe { libc::munmap(mapping, 13) }, 0);
-    drop(file);
-    // Another test's child may hold the file for a moment, between its fork and its exec.
-    eventually("the write is found", || search(&mut client, "new_contents").contains("mapped:1"));
+    has(search(&mut client, "new_contents"), "mapped:1");
 }
 
 #[test]

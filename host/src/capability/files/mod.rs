@@ -121,6 +121,16 @@ impl FilesCapability {
         result.await.map_err(|error| self.sentence(error))
     }
 
+    /// Like `on_disk`, for work that is known to be short.
+    fn on_this_thread<T>(
+        &self,
+        work: impl FnOnce(&FileAccess, &Deadline) -> Result<T, FileError>,
+    ) -> Result<T, String> {
+        let files = &self.context.files;
+        let result = work(files, &Deadline::of(&self.context));
+        result.map_err(|error| self.sentence(with_near_match(files, error)))
+    }
+
     /// Like `on_disk`, but the plugin's own clock stands still meanwhile.
     async fn on_tree(
         &mut self,

@@ -4,14 +4,19 @@ use super::FilesCapability;
 use super::bindings::{
     Gaps, Omission, ScanOptions, Scanned, Selection, WalkOptions, Walked, search,
 };
+use super::deadline::Deadline;
 use super::filter::Filter;
 use super::omissions::Reason;
 use super::query::Query;
 use super::scan::{self, Results};
 use super::upkeep::Scope;
 use super::walk::{self, EVERY_FILE, Purpose};
-use crate::grants::Access;
+use crate::grants::{Access, FileAccess};
 use crate::platform::with_lean_heap;
+use std::path::Path;
+
+/// A folder of this size has about a thousand entries.
+const SMALL_FOLDER_BYTES: u64 = 32 << 10;
 
 impl search::Host for FilesCapability {
     async fn walk(
@@ -21,21 +26,22 @@ impl search::Host for FilesCapability {
         options: WalkOptions,
     ) -> Result<(Walked, Vec<Omission>), String> {
         let (root, filter) = (self.find(&root, Access::Read, true)?, Filter::new(&selection)?);
-        let max_depth = options.max_depth;
-        self.on_disk(move |files, deadline| {
-            let list = || {
-                let tree = walk::walk(files, &root, &filter, &options, Purpose::List, deadline)?;
-                if tree.has_uncached_folders {
-                    // Which folders are entered does not depend on which files are wanted.
-                    let selection = Selection { include: Vec::new(), ..selection };
-                    let scope = Scope { root, selection, max_depth, with_contents: false };
-                    scope.keep_later(files, tree.keeper);
-                }
-                Ok(tree.listing(options.limit))
-            };
-            if max_depth == Some(1) { list() } else { with_lean_heap(list) }
-        })
-        .await
+        let is_quick = is_quick_listing(&root, &selection, &options);
+        let list = move |files: &FileAccess, deadline: &Deadline| {
+            let tree = walk::walk(files, &root, &filter, &options, Purpose::List, deadline)?;
+            if tree.has_uncached_folders {
+                // Which folders are entered does not depend on which files are wanted.
+                let selection = Selection { include: Vec::new(), ..selection };
+                let max_depth = options.max_depth;
+                let scope = Scope { root, selection, max_depth, with_contents: false };
+                scope.keep_later(files, tree.keeper);
+            }
+            Ok(tree.listing(options.limit))
+        };
+        if is_quick {
+            return self.on_this_thread(list);
+        }
+        self.on_disk(|files, deadline| with_lean_heap(|| list(files, deadline))).await
     }
 
     async fn scan(
@@ -82,6 +88,12 @@ impl FilesCapability {
         })
         .await
     }
+}
+
+/// Whether it takes less time than handing it to another thread would add.
+fn is_quick_listing(root: &Path, selection: &Selection, options: &WalkOptions) -> bool {
+    let is_plain = options.max_depth == Some(1) && !options.details && !selection.use_ignore_files;
+    is_plain && root.metadata().is_ok_and(|folder| folder.len() <= SMALL_FOLDER_BYTES)
 }
 
 /// `files` has no other word for a file whose search ended early.

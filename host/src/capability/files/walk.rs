@@ -110,7 +110,10 @@ pub fn walk(
         return Err(FileError::because(root, io::ErrorKind::Interrupted, "the call was cancelled"));
     }
     let mut found = walk.found.into_inner();
-    sort(&mut found);
+    // One folder's entries are in order already.
+    if options.max_depth != Some(1) {
+        sort(&mut found);
+    }
     Ok(Tree {
         found,
         omissions: walk.omissions.into_inner(),
