@@ -60,9 +60,19 @@ fn a_key_may_have_4096_bytes_and_a_word_any_number() {
         json!({"key": key, "value": format!("{} end", "語 ".repeat(9) + &"é".repeat(40_000))}),
     );
     for query in [&key, &key[..3000], "end", &"É".repeat(1500)] {
-        assert_eq!(found_keys(&mut client, json!({"query": query})), [key.clone()]);
+        assert_eq!(found_keys(&mut client, json!({"query": query})), [&*key]);
     }
     has(client.err("storeValue", json!({"key": key + "x", "value": 1})), "4096 bytes");
+}
+
+#[test]
+fn a_long_string_comes_back_whole_wherever_its_escapes_fall() {
+    let world = World::new();
+    let parts = (0..40_000).map(|n| format!("{}é\\\"\u{1}\n🦀", "x".repeat(n % 17)));
+    let text: String = parts.collect();
+    let escaped = json!({"k": text}).to_string().replace('🦀', r"\ud83e\udd80");
+    world.write("m.json", escaped).run(&["memory", "import", "m.json"]);
+    assert!(world.client().ok("getValue", json!({"key": "k", "maxBytes": 5_000_000})) == text);
 }
 
 #[test]

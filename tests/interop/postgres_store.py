@@ -165,7 +165,8 @@ def outages(cluster):
             expect_recovery(base)
 
         with check("writes that wait for an import hold up no read"), ThreadPoolExecutor(9) as pool:
-            pool.submit(cluster.sql, "SELECT combined_mcp_lock(true), pg_sleep(4)", user.database)
+            hold = "SELECT pg_advisory_xact_lock(combined_mcp_writers()), pg_sleep(4)"
+            pool.submit(cluster.sql, hold, user.database)
             while not cluster.sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"):
                 time.sleep(0.02)
             writes = [pool.submit(call, base, "storeValue", key="k", value=1) for _ in range(4)]

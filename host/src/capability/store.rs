@@ -105,7 +105,6 @@ impl StoreCapability {
     }
 
     async fn keys_in(&self, view: View, search: Search) -> Answer<Vec<Entry>> {
-        let search = Search { value_bytes: 0, ..search };
         self.run(Access::Read, move |database, interrupt| database.list(&view, &search, interrupt))
             .await
     }

@@ -25,6 +25,8 @@ pub struct Row<'a> {
     pub value: &'a str,
 }
 
+pub type Visit<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
+
 /// The keys that a view sees and that start with a prefix. A project's key hides the shared one.
 #[derive(Clone, Copy)]
 pub struct Range<'a> {
@@ -45,10 +47,10 @@ pub trait Reader {
     /// The entries in a view's two spaces, or else in all, in the order of their ids.
     fn items(&self, view: Option<&View>) -> Result<Vec<Item>>;
 
-    /// The first entries by key.
-    fn first(&self, range: Range, limit: u32) -> Result<Vec<Id>>;
+    /// Visits the first entries by key, without their values.
+    fn visit_keys(&self, range: Range, limit: u32, visit: Visit) -> Result<()>;
 
-    /// The same, of those whose key or value holds `text`, which is in ASCII lower case. In each
+    /// The first entries by key whose key or value holds `text`, which is in ASCII lower case. In each
     /// scope it looks at only the first `most_scanned` keys.
     fn containing(
         &self,
@@ -69,12 +71,7 @@ pub trait Reader {
 
     /// Visits the entries that still exist, in the given order, each with at least the first
     /// `value_bytes` of its value.
-    fn visit(
-        &self,
-        ids: &[Id],
-        value_bytes: usize,
-        visit: &mut dyn FnMut(Row) -> Result<()>,
-    ) -> Result<()>;
+    fn visit(&self, ids: &[Id], value_bytes: usize, visit: Visit) -> Result<()>;
 }
 
 /// How much a transaction changes.

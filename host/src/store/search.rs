@@ -1,6 +1,6 @@
 //! Listing and searching what a view sees. Each step is bounded, so a large store is no slower.
 
-use super::backend::{Id, Range, Reader, Row};
+use super::backend::{Id, Range, Reader, Row, Visit};
 use super::ranking::Ranking;
 use super::words::{self, Condition, INDEXED_BYTES};
 use super::{Entry, View};
@@ -39,9 +39,9 @@ impl<'a> Searcher<'a> {
         Self { reader, range: Range { view, prefix: &search.prefix }, search }
     }
 
-    /// In key order.
+    /// In key order, and without the values.
     pub fn list(&self) -> Result<Vec<Entry>> {
-        self.entries(&self.reader.first(self.range, self.search.limit)?)
+        self.collect(|add| self.reader.visit_keys(self.range, self.search.limit, add))
     }
 
     /// Entries with every word, else with any, else with the text anywhere in them.
@@ -117,8 +117,13 @@ impl<'a> Searcher<'a> {
     }
 
     fn entries(&self, ids: &[Id]) -> Result<Vec<Entry>> {
+        self.collect(|add| self.visit(ids, self.search.value_bytes, add))
+    }
+
+    /// The result refuses to outgrow its room.
+    fn collect(&self, read: impl FnOnce(Visit) -> Result<()>) -> Result<Vec<Entry>> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
-        self.visit(ids, self.search.value_bytes, |Row { key, value, scope, .. }| {
+        read(&mut |Row { key, value, scope, .. }| {
             bytes += key.len() + value.len() + size_of::<Entry>();
             if bytes > self.search.room {
                 bail!("the result is over {} bytes; lower the limit", self.search.room);

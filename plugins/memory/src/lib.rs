@@ -10,6 +10,8 @@ const MOST_RESULTS: u64 = 100_000;
 const PREVIEW_BYTES: usize = 300;
 /// Enough JSON for a preview, even if each of its bytes is written as an escape of six.
 const PREVIEW_JSON_BYTES: u32 = 2048;
+const LONGEST_ESCAPE: usize = r"\ud83e\udd80".len();
+const PIECE_BYTES: usize = 16 << 10;
 
 /// Remember a value under a key, for this project, across sessions. Replaces the key's old value.
 #[tool(idempotent, short, drop_empty)]
@@ -113,10 +115,26 @@ fn search_values(
 
 /// A string reads better without quotes and escapes, unless it would pass for another value.
 fn shown(json: String) -> String {
-    match serde_json::from_str::<String>(&json) {
-        Ok(text) if !text.is_empty() && serde_json::from_str::<AnyJson>(&text).is_err() => text,
+    match text_of_string(&json) {
+        Some(text) if !text.is_empty() && serde_json::from_str::<AnyJson>(&text).is_err() => text,
         _ => json,
     }
+}
+
+/// Read in pieces, since the parser would hold a long string three times over as it grows.
+fn text_of_string(json: &str) -> Option<String> {
+    let mut rest = json.trim().strip_prefix('"')?.strip_suffix('"')?;
+    let mut text = String::with_capacity(rest.len());
+    while !rest.is_empty() {
+        let is_clear_of_escapes = |end: &usize| {
+            rest.is_char_boundary(*end)
+                && !rest.as_bytes()[end - LONGEST_ESCAPE..*end].contains(&b'\\')
+        };
+        let end = (PIECE_BYTES..rest.len()).find(is_clear_of_escapes).unwrap_or(rest.len());
+        text += &serde_json::from_str::<String>(&["\"", &rest[..end], "\""].concat()).ok()?;
+        rest = &rest[end..];
+    }
+    Some(text)
 }
 
 fn marked(key: String, scope: Scope) -> String {
@@ -135,7 +153,6 @@ fn preview(entry: Entry) -> String {
 
 /// The text of a JSON string that has lost its end, perhaps in the middle of an escape.
 fn start_of_cut_string(json: &str) -> Option<String> {
-    const LONGEST_ESCAPE: usize = r"\ud83e\udd80".len();
     if json.len() + size_of::<char>() <= PREVIEW_JSON_BYTES as usize {
         return None;
     }

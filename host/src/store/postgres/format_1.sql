@@ -32,24 +32,16 @@ BEGIN
     RETURN (SELECT coalesce(sum(bytes), 0) FROM combined_mcp_usage WHERE plugin = of_plugin);
 END $$;
 
-CREATE FUNCTION combined_mcp_account(of_plugin text, grown bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE FUNCTION combined_mcp_account(of_plugin text, grown bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF grown <> 0 THEN
-        INSERT INTO combined_mcp_usage AS usage VALUES (of_plugin, pg_backend_pid() % 64, grown)
-            ON CONFLICT (plugin, shard) DO UPDATE SET bytes = usage.bytes + grown;
-    END IF;
-    RETURN combined_mcp_total(of_plugin);
+    INSERT INTO combined_mcp_usage AS usage VALUES (of_plugin, pg_backend_pid() % 64, grown)
+        ON CONFLICT (plugin, shard) DO UPDATE SET bytes = usage.bytes + grown;
 END $$;
 
--- Every writer holds this lock until it commits, beside the others or alone.
-CREATE FUNCTION combined_mcp_lock(is_alone boolean) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF is_alone THEN
-        PERFORM pg_advisory_xact_lock('combined_mcp_entries'::regclass::oid::integer, 0);
-    ELSE
-        PERFORM pg_advisory_xact_lock_shared('combined_mcp_entries'::regclass::oid::integer, 0);
-    END IF;
-END $$;
+-- Names the advisory lock that every writer holds until it commits, beside the others or alone.
+CREATE FUNCTION combined_mcp_writers() RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+    SELECT 'combined_mcp_entries'::regclass::oid::bigint + (1668113264::bigint << 32)
+$$;
 
 -- Sets one key, or deletes it if new_value is null, in one round trip.
 CREATE FUNCTION combined_mcp_edit(
@@ -63,11 +55,15 @@ DECLARE
     old_value_bytes bigint;
 BEGIN
     -- Writers do not see each other's bytes, so one goes alone unless a thousand like it would fit.
-    PERFORM combined_mcp_lock(
-        new_value IS NOT NULL AND combined_mcp_total(of_plugin) + 1000 * (key_bytes + new_value_bytes) > quota
-    );
-    -- A key that does not exist yet has no row to lock.
-    PERFORM pg_advisory_xact_lock(hashtextextended(of_plugin || the_key, 0));
+    total := combined_mcp_total(of_plugin);
+    IF total + 1000 * (key_bytes + new_value_bytes) <= quota OR new_value IS NULL THEN
+        -- A key that does not exist yet has no row to lock.
+        PERFORM pg_advisory_xact_lock_shared(combined_mcp_writers()),
+                pg_advisory_xact_lock(hashtextextended(of_plugin || the_key, 0));
+    ELSE
+        PERFORM pg_advisory_xact_lock(combined_mcp_writers());
+        total := combined_mcp_total(of_plugin);
+    END IF;
     SELECT id, value_bytes INTO old_id, old_value_bytes FROM combined_mcp_entries
         WHERE space_digest = in_space_digest AND key_start = the_key_start AND key_digest = the_key_digest;
     existed := FOUND;
@@ -91,5 +87,8 @@ BEGIN
         SELECT FROM combined_mcp_entries
         WHERE space_digest = other_space_digest AND key_start = the_key_start AND key_digest = the_key_digest
     );
-    total := combined_mcp_account(of_plugin, grown);
+    IF grown <> 0 THEN
+        PERFORM combined_mcp_account(of_plugin, grown);
+    END IF;
+    total := total + grown;
 END $$;

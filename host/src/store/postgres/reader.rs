@@ -2,7 +2,7 @@
 
 use super::columns::{Key, escaped, space_digest, space_from, unescaped};
 use super::session::{Parameter, Session};
-use crate::store::backend::{Id, Range, Reader, Row};
+use crate::store::backend::{Id, Range, Reader, Row, Visit};
 use crate::store::words::{Condition, INDEXED_BYTES};
 use crate::store::{Item, Scope, Space, View};
 use anyhow::Result;
@@ -54,11 +54,14 @@ impl Reader for Session<'_> {
         Ok(items)
     }
 
-    fn first(&self, range: Range, limit: u32) -> Result<Vec<Id>> {
+    fn visit_keys(&self, range: Range, limit: u32, visit: Visit) -> Result<()> {
         let (own, shared) = (first_rows("$1", "true"), first_rows("$2", IS_NOT_HIDDEN));
-        let sql =
-            format!("SELECT id FROM ({own} UNION ALL {shared}) AS entries ORDER BY key LIMIT $6");
-        self.ids(&sql, range, &[(&i64::from(limit), Type::INT8)])
+        let sql = format!(
+            "SELECT id, space, key, '' FROM ({own} UNION ALL {shared}) AS entries ORDER BY key LIMIT $6"
+        );
+        self.for_each_in(&sql, range, &[(&i64::from(limit), Type::INT8)], |row| {
+            visit_entry(&row, visit)
+        })
     }
 
     fn containing(
@@ -109,12 +112,7 @@ impl Reader for Session<'_> {
         self.ids(&sql, range, &[])
     }
 
-    fn visit(
-        &self,
-        ids: &[Id],
-        value_bytes: usize,
-        visit: &mut dyn FnMut(Row) -> Result<()>,
-    ) -> Result<()> {
+    fn visit(&self, ids: &[Id], value_bytes: usize, visit: Visit) -> Result<()> {
         // `substr` counts letters, and an escaped byte has two.
         let sql = "SELECT id, space, key, CASE WHEN value_bytes > $2 THEN substr(value, 1, 2 * $2::integer) ELSE value END
                    FROM unnest($1) WITH ORDINALITY AS wanted (wanted_id, position),
@@ -122,21 +120,35 @@ impl Reader for Session<'_> {
                    ORDER BY position";
         let value_bytes = value_bytes.min(i32::MAX as usize / 2) as i64;
         self.for_each_row(sql, &[(&ids, Type::INT8_ARRAY), (&value_bytes, Type::INT8)], |row| {
-            let (key, value) = (unescaped(row.get(2)), unescaped(row.get(3)));
-            let scope = space_from(row.get(1)).scope();
-            visit(Row { id: row.get(0), scope, key: &key, value: &value })
+            visit_entry(&row, visit)
         })
     }
 }
 
 impl Session<'_> {
-    /// The first column of a statement about a range, which has `more` parameters from $6 on.
+    /// The first column of a statement about a range.
     pub(super) fn ids(
         &self,
         sql: &str,
         range: Range,
         more: &[(Parameter, Type)],
     ) -> Result<Vec<Id>> {
+        let mut ids = Vec::new();
+        self.for_each_in(sql, range, more, |row| {
+            ids.push(row.get(0));
+            Ok(())
+        })?;
+        Ok(ids)
+    }
+
+    /// Runs a statement about a range, which has `more` parameters from $6 on.
+    fn for_each_in(
+        &self,
+        sql: &str,
+        range: Range,
+        more: &[(Parameter, Type)],
+        visit: impl FnMut(tokio_postgres::Row) -> Result<()>,
+    ) -> Result<()> {
         let ((own, shared), prefix) = (digests(range.view), Key::new(range.prefix));
         let last_start = prefix.last_start();
         let of_range: [(Parameter, Type); 5] = [
@@ -146,13 +158,14 @@ impl Session<'_> {
             (&prefix.start, Type::TEXT),
             (&last_start, Type::TEXT),
         ];
-        let mut ids = Vec::new();
-        self.for_each_row(sql, &[&of_range, more].concat(), |row| {
-            ids.push(row.get(0));
-            Ok(())
-        })?;
-        Ok(ids)
+        self.for_each_row(sql, &[&of_range, more].concat(), visit)
     }
+}
+
+/// The columns are the id, the space, the key and the value.
+fn visit_entry(row: &tokio_postgres::Row, visit: Visit) -> Result<()> {
+    let (key, value) = (unescaped(row.get(2)), unescaped(row.get(3)));
+    visit(Row { id: row.get(0), scope: space_from(row.get(1)).scope(), key: &key, value: &value })
 }
 
 fn digests(view: &View) -> (Option<Vec<u8>>, Vec<u8>) {

@@ -15,7 +15,7 @@ const BEGIN_ALONE: &str = "
     BEGIN;
     SET LOCAL lock_timeout = '20s';
     SET LOCAL idle_in_transaction_session_timeout = '60s';
-    SELECT combined_mcp_lock(true);
+    SELECT pg_advisory_xact_lock(combined_mcp_writers());
 ";
 
 const SELECT_VALUES: &str = "
@@ -154,8 +154,10 @@ impl Writer for Transaction<'_> {
             rest = after;
         }
         self.changed_rows += items.len();
-        let sql = "SELECT combined_mcp_account($1, $2)";
-        Ok(Usage { grown, total: self.session.query(sql, &[&escaped(plugin), &grown])?[0].get(0) })
+        let plugin = escaped(plugin);
+        self.session.query("SELECT combined_mcp_account($1, $2)", &[&plugin, &grown])?;
+        let total = self.session.query("SELECT combined_mcp_total($1)", &[&plugin])?[0].get(0);
+        Ok(Usage { grown, total })
     }
 
     fn move_free_keys(&mut self, from: &Space, to: &Space) -> Result<(usize, Vec<String>)> {

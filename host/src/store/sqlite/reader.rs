@@ -1,6 +1,6 @@
 //! Reading the SQLite file.
 
-use crate::store::backend::{COMMON_WORD_ENTRIES, Id, Range, Reader, Row};
+use crate::store::backend::{COMMON_WORD_ENTRIES, Id, Range, Reader, Row, Visit};
 use crate::store::words::{Condition, INDEXED_BYTES, Term};
 use crate::store::{Interrupt, Item, Scope, Space, View};
 use anyhow::Result;
@@ -47,14 +47,19 @@ impl Reader for SqliteReader<'_> {
         Ok(self.connection.prepare(sql)?.query_map(spaces, item)?.collect::<Result<_, _>>()?)
     }
 
-    fn first(&self, range: Range, limit: u32) -> Result<Vec<Id>> {
+    fn visit_keys(&self, range: Range, limit: u32, visit: Visit) -> Result<()> {
         // SQLite merges the two ranges, and stops at the limit.
-        let select = format!("SELECT id, key FROM entries WHERE {HAS_PREFIX}");
+        let select = format!("SELECT id, space, key, '' FROM entries WHERE {HAS_PREFIX}");
         let sql = format!(
             "{select} AND space = ?1 UNION ALL {select} AND space = ?2 AND {IS_NOT_HIDDEN}
              ORDER BY key LIMIT ?4"
         );
-        self.ids(&sql, range, &[&limit])
+        let mut select = self.connection.prepare_cached(&sql)?;
+        let mut rows = select.query((&range.view.own, &range.view.shared, range.prefix, limit))?;
+        while let Some(row) = rows.next()? {
+            visit(entry_in(row)?)?;
+        }
+        Ok(())
     }
 
     fn containing(
@@ -122,20 +127,13 @@ impl Reader for SqliteReader<'_> {
         self.ids(&sql, range, &[])
     }
 
-    fn visit(
-        &self,
-        ids: &[Id],
-        value_bytes: usize,
-        visit: &mut dyn FnMut(Row) -> Result<()>,
-    ) -> Result<()> {
-        let sql = "SELECT space, key, iif(?2, value, '') FROM entries WHERE id = ?1";
+    fn visit(&self, ids: &[Id], _: usize, visit: Visit) -> Result<()> {
+        let sql = "SELECT id, space, key, value FROM entries WHERE id = ?";
         let mut select = self.connection.prepare_cached(sql)?;
-        for &id in ids {
+        for id in ids {
             self.check_interrupt()?;
-            if let Some(row) = select.query((id, value_bytes > 0))?.next()? {
-                let scope = row.get::<_, Space>(0)?.scope();
-                let (key, value) = (row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
-                visit(Row { id, scope, key, value })?;
+            if let Some(row) = select.query([id])?.next()? {
+                visit(entry_in(row)?)?;
             }
         }
         Ok(())
@@ -172,6 +170,12 @@ impl SqliteReader<'_> {
     fn check_interrupt(&self) -> Result<()> {
         self.interrupt.map_or(Ok(()), Interrupt::check)
     }
+}
+
+/// The columns are the id, the space, the key and the value.
+fn entry_in<'a>(row: &'a rusqlite::Row) -> Result<Row<'a>> {
+    let (key, value) = (row.get_ref(2)?.as_str()?, row.get_ref(3)?.as_str()?);
+    Ok(Row { id: row.get(0)?, scope: row.get::<_, Space>(1)?.scope(), key, value })
 }
 
 fn is_visible() -> String {
