@@ -149,11 +149,13 @@ impl Pool {
             to_tell.note_broken_limit(reason);
             to_end.end(Duration::ZERO);
         };
+        let to_order = signals.clone();
+        let send_order = Box::new(move |order: &Order| to_order.order(order));
         Ok(Child {
             helper: Some(helper),
             pool: Arc::downgrade(self),
             share: Share::new(grants.commands, Arc::new(end)),
-            steps: Steps::new(signals.clone(), self.policy.gate, recording),
+            steps: Steps::new(send_order, self.policy.gate, recording),
             signals,
             witness,
             network,
@@ -183,7 +185,7 @@ impl Signals {
     }
 
     /// False if the tree has ended.
-    pub(super) fn order(&self, order: &Order) -> bool {
+    fn order(&self, order: &Order) -> bool {
         let Some(Reach { helper, was_used }) = &mut *self.0.lock() else { return false };
         *was_used = true;
         helper.order(order);

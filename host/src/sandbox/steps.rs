@@ -1,7 +1,6 @@
 //! Which step of the history a running command's changes belong to. They are a call's until that
 //! has ended and the next call begins. From then on, each call ends one step of them.
 
-use super::child::Signals;
 use crate::call::{Call, next_call_id};
 use crate::journal::Recording;
 use crate::policy::step::{Assignment, News};
@@ -22,8 +21,11 @@ static RUNNING: Mutex<Vec<Steps>> = Mutex::new(Vec::new());
 #[derive(Clone)]
 pub struct Steps(Arc<Shared>);
 
+/// Sends an order to the command's helper. False if its tree has ended.
+type SendOrder = Box<dyn Fn(&Order) -> bool + Send + Sync>;
+
 struct Shared {
-    signals: Signals,
+    send_order: SendOrder,
     has_gate: bool,
     /// Its present step has changed something.
     has_changed: AtomicBool,
@@ -34,10 +36,14 @@ struct Shared {
 }
 
 impl Steps {
-    pub(super) fn new(signals: Signals, has_gate: bool, owner: Option<Arc<Recording>>) -> Self {
+    pub(super) fn new(
+        send_order: SendOrder,
+        has_gate: bool,
+        owner: Option<Arc<Recording>>,
+    ) -> Self {
         let (owner, unanswered) = (Mutex::new(owner), watch::Sender::new(0));
         let has_changed = AtomicBool::new(false);
-        let steps = Self(Arc::new(Shared { signals, has_gate, has_changed, owner, unanswered }));
+        let steps = Self(Arc::new(Shared { send_order, has_gate, has_changed, owner, unanswered }));
         RUNNING.lock().push(steps.clone());
         steps
     }
@@ -73,7 +79,7 @@ impl Steps {
     fn start_step(&self, assignment: Assignment) -> bool {
         let has_changed = self.0.has_changed.swap(false, Ordering::Relaxed);
         self.0.unanswered.send_modify(|count| *count += 1);
-        if !self.0.signals.order(&Order::NextStep(Box::new(assignment))) {
+        if !(self.0.send_order)(&Order::NextStep(Box::new(assignment))) {
             self.0.unanswered.send_replace(0);
         }
         has_changed

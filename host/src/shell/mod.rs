@@ -103,17 +103,16 @@ impl Shell {
         let grants = self.sandbox.grants();
         let path = grants.expand(cwd.unwrap_or("."))?;
         let files = FileAccess::new(grants.clone(), true);
+        let argument = if cwd.is_some() { "cwd: " } else { "The working directory " };
         let directory = match files.locate(&path, Access::Read, true) {
             _ if grants.is_unconfined() => path,
             Ok(real) => real,
             Err(crate::grants::FileError::Denied(denial)) => return Err(denial.into()),
-            Err(other) => return Err(Stop::BadArguments(format!("cwd: {other}"))),
+            Err(other) => return Err(Stop::BadArguments(format!("{argument}{other}"))),
         };
         if !directory.is_dir() {
-            return Err(Stop::BadArguments(format!(
-                "cwd: {} is not a folder",
-                directory.display()
-            )));
+            let problem = format!("{argument}{} is not a folder", directory.display());
+            return Err(Stop::BadArguments(problem));
         }
         let script = format!("eval \"unset {COMMAND_VARIABLE}; ${COMMAND_VARIABLE}\"");
         let program = self.program()?;

@@ -17,3 +17,7 @@ wasmtime::component::bindgen!({
 
 pub use self::combined_mcp::plugin as imported;
 pub use self::exports::combined_mcp::plugin as exported;
+
+pub mod decoder {
+    wasmtime::component::bindgen!({ path: "../plugins/decoders/decoder.wit", exports: { default: async } });
+}

@@ -1,13 +1,11 @@
 //! One component's bytes: its digest, what it offers, and its compiled form once that is needed.
 
 use super::bindings::exported::{completion, prompts, resources, tools};
-use super::cache::CacheFile;
 use super::compile;
 use super::engine::PluginHost;
 use super::foreign;
 use super::state::InstanceState;
 use crate::family::Manifest;
-use crate::paths::Stamp;
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -67,43 +65,16 @@ impl Code {
         Self { source: Source::BuiltIn(wasm), description, compiled: OnceCell::new() }
     }
 
-    /// Compiles the file and asks it what it offers, unless that is cached. A file that is not the
-    /// pinned one is refused before any of it runs.
-    pub async fn from_file(path: &Path, pin: Option<&str>, host: &Arc<PluginHost>) -> Result<Self> {
-        let key = (path, Stamp::of(path), env!("CARGO_PKG_VERSION"));
-        let record = CacheFile::new(&host.services.locations.compiled(), key, "plugin.json");
-        let known = record.as_ref().and_then(|record| serde_json::from_slice(&record.read()?).ok());
-        if let Some(description) = known {
-            let code = Self {
-                source: Source::File(path.to_owned()),
-                description,
-                compiled: OnceCell::new(),
-            };
-            check_pin(&code.description.digest, pin)?;
-            return Ok(code);
-        }
-
-        let (wasm, digest) = read(path).await?;
-        check_pin(&digest, pin)?;
-        check_is_component(&wasm)?;
-        let compiled = Arc::new(Compiled::load(host, &digest, async || Ok(wasm.clone())).await?);
-        let (manifest, functions) = if compiled.tools.is_some() {
-            (super::plugin::describe_without_grants(&compiled, host).await?, None)
-        } else {
-            let (manifest, functions) =
-                foreign::describe(compiled.pre.component(), custom_section(&wasm, "package-docs"))?;
-            (manifest, Some(functions))
-        };
-        let has_resources = compiled.resources.is_some();
-        let description = Description { digest, manifest, has_resources, functions };
-        if let Some(record) = record {
-            record.save(&serde_json::to_vec(&description)?);
-        }
-        Ok(Self {
+    pub(super) fn in_file(
+        path: &Path,
+        description: Description,
+        compiled: Option<Arc<Compiled>>,
+    ) -> Self {
+        Self {
             source: Source::File(path.to_owned()),
             description,
-            compiled: OnceCell::from(compiled),
-        })
+            compiled: OnceCell::new_with(compiled),
+        }
     }
 
     pub fn check_pin(&self, pin: Option<&str>) -> Result<()> {
@@ -147,7 +118,7 @@ impl Code {
 }
 
 impl Compiled {
-    async fn load(
+    pub async fn load(
         host: &PluginHost,
         digest: &str,
         wasm: impl AsyncFnOnce() -> Result<Bytes>,
@@ -177,7 +148,8 @@ impl Compiled {
     }
 }
 
-async fn read(path: &Path) -> Result<(Bytes, String)> {
+/// Gives the bytes and their digest.
+pub async fn read(path: &Path) -> Result<(Bytes, String)> {
     let path = path.to_owned();
     let read = move || {
         let found = path.metadata()?;
@@ -191,7 +163,7 @@ async fn read(path: &Path) -> Result<(Bytes, String)> {
     tokio::task::spawn_blocking(read).await?
 }
 
-fn check_pin(digest: &str, pin: Option<&str>) -> Result<()> {
+pub fn check_pin(digest: &str, pin: Option<&str>) -> Result<()> {
     match pin.map(|pin| pin.trim_start_matches("sha256:")) {
         Some(pin) if !pin.eq_ignore_ascii_case(digest) => {
             bail!("its sha256 is {digest}, not the pinned {pin}")
@@ -200,17 +172,7 @@ fn check_pin(digest: &str, pin: Option<&str>) -> Result<()> {
     }
 }
 
-fn check_is_component(wasm: &[u8]) -> Result<()> {
-    if Parser::is_core_wasm(wasm) {
-        bail!("it is a core module, not a component; build it for wasm32-wasip2");
-    }
-    if !Parser::is_component(wasm) {
-        bail!("it is not a WebAssembly file");
-    }
-    Ok(())
-}
-
-fn custom_section<'a>(mut wasm: &'a [u8], name: &str) -> Option<&'a [u8]> {
+pub fn custom_section<'a>(mut wasm: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let mut parsers = vec![Parser::new(0)];
     loop {
         let parser = parsers.last_mut()?;

@@ -1,11 +1,13 @@
 //! The `documents` interface, by which a plugin hands bytes to a decoder.
 
+use super::bindings::decoder::{Part, Request};
 use super::bindings::imported::types::{Content, Media};
-use super::decoders::{Decoding, Part, Request};
 use crate::blocking::blocking;
 use crate::capability::Context;
 use crate::grants::{Access, FileError};
+use crate::share::Permit;
 use combined_mcp::plugin::documents::{self, Selection, Source};
+use futures::future::BoxFuture;
 use rustix::fs::OFlags;
 use std::io::Read;
 use std::path::Path;
@@ -24,9 +26,34 @@ const PDF_HEADER_BYTES: usize = 1024;
 /// Models' APIs refuse more than 5 MB of base64.
 const MOST_PICTURE_BYTES: usize = 3_750_000;
 
+/// The limit of their `Shares`. Each may take as much memory as the plugin that uses it.
+pub const DECODERS_AT_ONCE: usize = 2;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Pdf,
+    Office,
+    Image,
+}
+
+/// Runs decoders within the limits of a plugin's call. It is a trait because a decoder is an
+/// instance itself, and so is built on this module.
+pub trait Decoders: Send + Sync {
+    /// Waits until a decoder may run. The bytes of a file are best read only then.
+    fn slot<'a>(&self, context: &'a Context) -> BoxFuture<'a, Permit>;
+
+    fn run<'a>(
+        self: Arc<Self>,
+        context: &'a Context,
+        format: Format,
+        bytes: &'a [u8],
+        request: &'a Request,
+    ) -> BoxFuture<'a, anyhow::Result<Vec<Part>>>;
+}
+
 pub struct DocumentsCapability {
     pub context: Arc<Context>,
-    pub decoding: Decoding,
+    pub decoders: Arc<dyn Decoders>,
 }
 
 impl DocumentsCapability {
@@ -61,7 +88,7 @@ impl DocumentsCapability {
 
 impl documents::Host for DocumentsCapability {
     async fn read(&mut self, source: Source, selection: Selection) -> Result<Vec<Content>, String> {
-        let _slot = self.decoding.slot().await;
+        let _slot = self.decoders.slot(&self.context).await;
         let (extension, is_fetched, bytes) = match source {
             Source::File(path) => (extension(&path), false, self.file(path).await?),
             Source::Bytes(bytes) => (String::new(), true, bytes),
@@ -70,9 +97,8 @@ impl documents::Host for DocumentsCapability {
         let most_bytes = self.context.limits.image.min(MOST_PICTURE_BYTES) as u32;
         let request =
             Request { extension, is_fetched, pages, sheet, image, most_side: u32::MAX, most_bytes };
-        let decoders = &self.decoding.host.decoders;
-        let code = if is_pdf(&bytes) { &decoders.pdf } else { &decoders.office };
-        content(self.decoding.run(code, &bytes, &request).await)
+        let format = if is_pdf(&bytes) { Format::Pdf } else { Format::Office };
+        content(self.decoders.clone().run(&self.context, format, &bytes, &request).await)
     }
 
     async fn scale_image(
@@ -81,7 +107,7 @@ impl documents::Host for DocumentsCapability {
         most_side: u32,
         most_bytes: u32,
     ) -> Result<Vec<Content>, String> {
-        let _slot = self.decoding.slot().await;
+        let _slot = self.decoders.slot(&self.context).await;
         let request = Request {
             extension: String::new(),
             is_fetched: false,
@@ -91,7 +117,7 @@ impl documents::Host for DocumentsCapability {
             most_side,
             most_bytes,
         };
-        content(self.decoding.run(&self.decoding.host.decoders.image, &image, &request).await)
+        content(self.decoders.clone().run(&self.context, Format::Image, &image, &request).await)
     }
 }
 

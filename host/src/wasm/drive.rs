@@ -5,7 +5,7 @@
 //! its lane. So a flood of them takes neither all the processors nor memory for each. A call that
 //! waits holds no core.
 
-use super::engine::TICK;
+use super::clock::TICK;
 use crate::call::Call;
 use crate::family::Stop;
 use futures::FutureExt;

@@ -1,23 +1,17 @@
-//! The wasmtime engine, and the clock that interrupts guests.
+//! The wasmtime engine, and what all plugins share of it.
 
-use super::decoders::{DECODERS_AT_ONCE, Decoders};
+use super::clock::Clock;
+use super::documents::DECODERS_AT_ONCE;
 use super::drive::LaneResources;
 use super::setup::Services;
 use super::state::{InstanceState, MOST_TABLE_ELEMENTS};
 use crate::config::Config as ServerConfig;
 use crate::share::{LIMITS_IN_ALL, Shares};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, Thread};
-use std::time::Duration;
 use tokio::sync::Semaphore;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
-/// How long a guest runs before it must yield.
-pub const TICK: Duration = Duration::from_millis(2);
-/// The clock keeps going this long after a call, so that a run of calls never has to wake it.
-const IDLE_TICKS: u32 = 250;
 /// Instances made ready ahead of a call, for all plugins together.
 const SPARES: usize = 16;
 
@@ -26,19 +20,13 @@ pub struct PluginHost {
     pub services: Arc<Services>,
     /// One for each instance that serves a call.
     pub(super) slots: Arc<Shares<LaneResources>>,
-    pub(super) decoders: Decoders,
     runtime: OnceLock<Result<Runtime, String>>,
 }
 
 impl PluginHost {
     pub fn new(config: &ServerConfig) -> Arc<Self> {
         let slots = Shares::new(config.limits().calls);
-        Arc::new(Self {
-            services: Services::new(config),
-            slots,
-            decoders: Decoders::default(),
-            runtime: OnceLock::new(),
-        })
+        Arc::new(Self { services: Services::new(config), slots, runtime: OnceLock::new() })
     }
 
     /// It starts when it is first needed.
@@ -108,52 +96,4 @@ fn pool(instances: usize) -> PoolingAllocationConfig {
         .table_keep_resident(1 << 16)
         .pagemap_scan(Enabled::Auto);
     pool
-}
-
-pub struct Clock {
-    running: AtomicUsize,
-    was_used: AtomicBool,
-    thread: OnceLock<Thread>,
-}
-
-/// Keeps the clock ticking.
-pub struct Ticking(Arc<Clock>);
-
-impl Clock {
-    fn start(engine: Engine) -> std::io::Result<Arc<Self>> {
-        let clock = Arc::new(Self {
-            running: 0.into(),
-            was_used: false.into(),
-            thread: Default::default(),
-        });
-        let shared = clock.clone();
-        let handle = thread::Builder::new().name("epoch".to_owned()).spawn(move || {
-            loop {
-                if !shared.was_used.swap(false, Ordering::SeqCst)
-                    && shared.running.load(Ordering::SeqCst) == 0
-                {
-                    thread::park();
-                }
-                for _ in 0..IDLE_TICKS {
-                    thread::sleep(TICK);
-                    engine.increment_epoch();
-                }
-            }
-        })?;
-        clock.thread.get_or_init(|| handle.thread().clone());
-        Ok(clock)
-    }
-
-    pub fn keep_ticking(self: &Arc<Self>) -> Ticking {
-        self.running.fetch_add(1, Ordering::SeqCst);
-        self.was_used.store(true, Ordering::SeqCst);
-        self.thread.wait().unpark();
-        Ticking(self.clone())
-    }
-}
-
-impl Drop for Ticking {
-    fn drop(&mut self) {
-        self.0.running.fetch_sub(1, Ordering::SeqCst);
-    }
 }

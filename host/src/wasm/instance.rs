@@ -1,8 +1,9 @@
 //! The life of one instance: made, used for one call, thrown away.
 
+use super::clock::TICK;
 use super::code::Compiled;
 use super::drive::Driver;
-use super::engine::{PluginHost, TICK};
+use super::engine::PluginHost;
 use super::setup::Setup;
 use super::state::InstanceState;
 use crate::call::Call;

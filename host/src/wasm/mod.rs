@@ -2,10 +2,12 @@
 
 mod bindings;
 mod cache;
+mod clock;
 mod code;
 mod compile;
 mod convert;
 mod decoders;
+mod describe;
 mod documents;
 mod drive;
 mod engine;

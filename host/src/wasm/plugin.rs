@@ -1,19 +1,15 @@
 //! A component with its config: the `Family` that dispatch calls.
 
-use super::code::Compiled;
+use super::code::{Code, Compiled};
 use super::engine::PluginHost;
 use super::instance::Instances;
 use super::setup::Setup;
-use super::{Code, convert, foreign};
+use super::{convert, foreign};
 use crate::call::Call;
-use crate::config::Layers;
 use crate::family::{Answer, Completion, Family, Manifest, Reply, Stop, all_completions};
 use crate::grants::Grants;
 use rmcp::model::{CompletionInfo, GetPromptResult, JsonObject, Resource, ResourceContents};
 use std::sync::Arc;
-use std::time::Duration;
-
-const DESCRIBE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Plugin {
@@ -64,19 +60,12 @@ impl Plugin {
     }
 }
 
-async fn describe(instances: &Arc<Instances>, compiled: Arc<Compiled>) -> Result<Manifest, Stop> {
+pub async fn describe(
+    instances: &Arc<Instances>,
+    compiled: Arc<Compiled>,
+) -> Result<Manifest, Stop> {
     let json = call_export!(instances, compiled, &Call::internal(), tools.call_describe()).await?;
     convert::parse("manifest", &json)
-}
-
-/// So the answer depends on the bytes alone, and can be cached.
-pub async fn describe_without_grants(
-    compiled: &Arc<Compiled>,
-    host: &Arc<PluginHost>,
-) -> Result<Manifest, Stop> {
-    let setup = Setup::new(Arc::default(), &Layers::default(), &host.services);
-    let instances = Instances::new(Setup { timeout: DESCRIBE_TIME, ..setup }, host.clone());
-    describe(&instances, compiled.clone()).await
 }
 
 impl Family for Plugin {

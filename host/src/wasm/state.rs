@@ -1,8 +1,6 @@
 //! What one instance holds on the host: its capabilities, put together.
 
-use super::decoders::Decoding;
-use super::documents::DocumentsCapability;
-use super::engine::PluginHost;
+use super::documents::{Decoders, DocumentsCapability};
 use super::printed::Printed;
 use super::setup::Setup;
 use crate::call::Call;
@@ -63,8 +61,7 @@ impl InstanceState {
         })
     }
 
-    pub fn new(host: Arc<PluginHost>, setup: Arc<Setup>, call: Arc<Call>) -> Self {
-        let decoding = Decoding { host, setup: setup.clone(), call: call.clone() };
+    pub fn new(decoders: Arc<dyn Decoders>, setup: Arc<Setup>, call: Arc<Call>) -> Self {
         let services = &setup.services;
         let context = Arc::new(Context {
             files: FileAccess {
@@ -87,7 +84,7 @@ impl InstanceState {
         table.set_max_capacity(MOST_HANDLES);
         Self {
             client: ClientCapability::new(context.clone(), services.changes.clone()),
-            documents: DocumentsCapability { context: context.clone(), decoding },
+            documents: DocumentsCapability { context: context.clone(), decoders },
             files: FilesCapability::new(context.clone()),
             wasi_files: WasiFilesCapability::new(context.clone()),
             reading: ReadingCapability::new(context.clone()),
@@ -110,7 +107,7 @@ impl InstanceState {
         *self = Self {
             memory: self.memory,
             table_elements: self.table_elements,
-            ..Self::new(self.documents.decoding.host.clone(), self.setup.clone(), call)
+            ..Self::new(self.documents.decoders.clone(), self.setup.clone(), call)
         };
     }
 
