@@ -7,7 +7,7 @@ import urllib.request
 import uuid
 
 from client import DRIVERS, Client
-from harness import FIXTURES, Scratch, check, expect, free_port, listens
+from harness import FIXTURES, Scratch, check, expect, free_port
 
 ASK = '[plugins.fs]\nask = ["deleteFile"]\n'
 SOURCE = "host/src/main.rs"
@@ -100,25 +100,12 @@ def clients():
 
 
 NGINX = """
-daemon off;
-master_process off;
-pid nginx.pid;
-error_log stderr;
-events {}
-http {
-    access_log off;
-    client_body_temp_path temp;
-    proxy_temp_path temp;
-    fastcgi_temp_path temp;
-    uwsgi_temp_path temp;
-    scgi_temp_path temp;
     ssl_certificate certificate.pem;
     ssl_certificate_key key.pem;
     server {
         listen 127.0.0.1:%d ssl;
         %s
     }
-}
 """
 LOCATION = """
 location /team/tools/ {
@@ -138,9 +125,7 @@ def start_nginx(scratch, port, locations):
         *["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate],
         *["-keyout", scratch.root / "key.pem"],
     )
-    (scratch.root / "nginx.conf").write_text(NGINX % (port, locations))
-    command = ["/usr/sbin/nginx", "-e", "stderr", "-p", scratch.root, "-c", "nginx.conf"]
-    scratch.start(*command, ready=lambda _: listens(port))
+    scratch.nginx(NGINX % (port, locations), port)
     return dict.fromkeys(["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"], str(certificate))
 
 

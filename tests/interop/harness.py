@@ -20,6 +20,23 @@ BINARY = Path(os.environ["COMBINED_MCP"]).resolve()
 # A server that outlives a killed test run stops by itself.
 LIFETIME = ["timeout", "900"]
 
+NGINX = """
+daemon off;
+master_process off;
+pid nginx.pid;
+error_log stderr;
+events {}
+http {
+    access_log off;
+    client_body_temp_path temp;
+    proxy_temp_path temp;
+    fastcgi_temp_path temp;
+    uwsgi_temp_path temp;
+    scgi_temp_path temp;
+    %s
+}
+"""
+
 tally = {"passed": 0, "failed": 0}
 
 
@@ -153,6 +170,12 @@ class Scratch(ExitStack):
         """Returns the daemon's base URL."""
         banner = re.compile(r"Listening: (http://127\.0\.0\.1:\d+)/mcp")
         return self.start(BINARY, "--port", str(port), ready=banner.search)[1]
+
+    def nginx(self, settings, port):
+        """`settings` go in the `http` block, and make it listen on `port`."""
+        (self.root / "nginx.conf").write_text(NGINX % settings)
+        command = ["/usr/sbin/nginx", "-e", "stderr", "-p", self.root, "-c", "nginx.conf"]
+        self.start(*command, ready=lambda _: listens(port))
 
     def token(self):
         return self.run(BINARY, "token", "create", "--name", "interop").strip()

@@ -8,7 +8,7 @@ import urllib.error
 import urllib.request
 
 from client import Client
-from harness import BINARY, FIXTURES, check, expect, free_port, listens
+from harness import BINARY, FIXTURES, check, expect, free_port
 from postgres_user import STORE, User
 
 CONFIG = """
@@ -24,18 +24,6 @@ name = "app"
 """
 
 NGINX = """
-daemon off;
-master_process off;
-pid nginx.pid;
-error_log stderr;
-events {}
-http {
-    access_log off;
-    client_body_temp_path temp;
-    proxy_temp_path temp;
-    fastcgi_temp_path temp;
-    uwsgi_temp_path temp;
-    scgi_temp_path temp;
     upstream hosts { %s }
     server {
         listen 127.0.0.1:%d;
@@ -46,7 +34,6 @@ http {
             proxy_set_header X-Forwarded-For $remote_addr;
         }
     }
-}
 """
 
 
@@ -59,10 +46,7 @@ def start(hosts, keys):
         shutil.copy(FIXTURES / "unruly.wasm", host.plugins)
         host.configure(CONFIG % (port, host.project) + STORE)
         upstream += f"server {host.daemon().removeprefix('http://')};"
-    first = hosts[0]
-    (first.root / "nginx.conf").write_text(NGINX % (upstream, port))
-    command = ["/usr/sbin/nginx", "-e", "stderr", "-p", first.root, "-c", "nginx.conf"]
-    first.start(*command, ready=lambda _: listens(port))
+    hosts[0].nginx(NGINX % (upstream, port), port)
     return {"url": f"http://127.0.0.1:{port}/mcp", "token": token}
 
 
