@@ -160,6 +160,9 @@ fn in_a_large_store_common_words_hide_no_rare_one_and_a_partial_scan_is_said() {
         21_001
     );
     assert_eq!(found_keys(&mut client, json!({"query": "note", "prefix": "k7000"})), ["k7000"]);
+    for query in ["note", "NOT"] {
+        assert_eq!(found_keys(&mut client, json!({"query": query, "limit": 1})), ["k19000"]);
+    }
     has(client.ok("searchValues", json!({"query": "ebra"})), "only the first 20000 keys");
     assert_eq!(
         client.ok("searchValues", json!({"query": "ebra", "prefix": "k"})).lines().next(),

@@ -106,6 +106,7 @@ def jobs(client):
         "… of every key": search(lambda _: "note", lambda _: "Note"),
         "… of every key, under a prefix": search(lambda _: "note", value, "key-{}".format),
         "… for the start of a common word": search(lambda n: word(n)[:3], lambda n: word(n)[:3]),
+        "… for a start that every key has": search(lambda _: "top", lambda _: "top"),
         "… for common words and a rare one": search(lambda n: f"note {word(n)} {n}", value),
         "… for a question": search(lambda n: f"which note has ticket {n}?", value),
         "… for what no key has": search(lambda n: f"absent{n}", lambda _: "No matches."),

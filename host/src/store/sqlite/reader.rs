@@ -13,6 +13,11 @@ const HAS_PREFIX: &str = "entries.key >= ?3 AND entries.key < ?3 || CAST(x'FF' A
 const IS_NOT_HIDDEN: &str =
     "NOT EXISTS (SELECT 1 FROM entries AS own WHERE own.space = ?1 AND own.key = entries.key)";
 
+/// A word's start is widespread if one in this many of the newest entries has it.
+const WIDESPREAD: u32 = 5;
+/// So few show cheaply that most starts are not.
+const TRIAL_ENTRIES: u32 = 10;
+
 pub struct SqliteReader<'a> {
     pub connection: &'a Connection,
     pub interrupt: Option<&'a Interrupt>,
@@ -99,6 +104,13 @@ impl Reader for SqliteReader<'_> {
             terms.push(term.to_fts5(term.is_prefix() && !is_common));
             has_common_word |= is_common;
         }
+        if let [term] = &condition.all[..]
+            && condition.any.is_empty()
+            && !has_common_word
+            && let Some(ids) = self.newest_if_widespread(range, term, limit)?
+        {
+            return Ok(ids);
+        }
         let query = condition.join(&terms, " AND ", " OR ");
         // Most of a common word's entries lie outside a narrow range. Looking each up would be slow.
         let is_narrow =
@@ -141,8 +153,42 @@ impl Reader for SqliteReader<'_> {
 }
 
 impl SqliteReader<'_> {
+    fn is_large(&self) -> Result<bool> {
+        self.exists("SELECT 1 FROM entries WHERE id > ?", [COMMON_WORD_ENTRIES])
+    }
+
+    /// The index merges all the words that start with a term before it gives the first entry. Where
+    /// much of a large store has one, as with `user` and `user123`, reading the newest rows is quicker.
+    fn newest_if_widespread(
+        &self,
+        range: Range,
+        term: &Term,
+        limit: u32,
+    ) -> Result<Option<Vec<Id>>> {
+        if !term.is_prefix() || !term.0.is_ascii() || !self.is_large()? {
+            return Ok(None);
+        }
+        // A term has only letters and digits, so none of it is GLOB syntax.
+        let pattern = format!("*[ -/:-@[-`{{-~]{}*", term.0.to_ascii_lowercase());
+        let sql = format!(
+            "SELECT id FROM entries NOT INDEXED
+             WHERE id > (SELECT max(id) FROM entries) - {WIDESPREAD} * ?5 AND {}
+                 AND lower(' ' || key || ' ' || substr(value, 1, 1000)) GLOB ?4
+             ORDER BY id DESC LIMIT ?5",
+            is_visible()
+        );
+        let all_of = |count: u32| -> Result<_> {
+            let ids = self.ids(&sql, range, &[&pattern, &count])?;
+            Ok((ids.len() == count as usize).then_some(ids))
+        };
+        if all_of(TRIAL_ENTRIES)?.is_none() {
+            return Ok(None);
+        }
+        all_of(limit)
+    }
+
     fn is_common(&self, term: &Term) -> Result<bool> {
-        if !self.exists("SELECT 1 FROM entries WHERE id > ?", [COMMON_WORD_ENTRIES])? {
+        if !self.is_large()? {
             return Ok(false);
         }
         let sql = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET ?";
