@@ -123,7 +123,11 @@ def keys(work, cluster):
     cluster.sql("VACUUM", "keys")
     cluster.sql("CHECKPOINT")
     medians = []
-    for home in homes.values():
+    for home, folder in zip(
+        homes.values(), [homes["SQLite"].path, cluster.data / "base"], strict=True
+    ):
+        # A store in use is in the page cache, which some virtual machines empty early.
+        home.run("find", folder, "-type", "f", "-exec", "cksum", "{}", "+")
         with home.warm().stdio() as client:
             medians.append(in_turns(jobs(client.initialize()), rounds=4))
     for name in medians[0]:
