@@ -72,6 +72,14 @@ impl Config {
         })
     }
 
+    /// The private key with which the server signs in to its database.
+    pub(super) fn store_key_file(&self) -> Option<PathBuf> {
+        let url = self.store_url()?.read().ok()?;
+        let file = url.rsplit(['?', '&']).find_map(|part| part.strip_prefix("sslkey="))?;
+        let file = percent_encoding::percent_decode_str(file).decode_utf8_lossy();
+        Some(self.locations.expand_in_config(Path::new(&*file)))
+    }
+
     fn located(&self, secret: &OwnSecret) -> OwnSecret {
         match secret {
             OwnSecret::File { from_file } => {

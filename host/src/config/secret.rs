@@ -75,6 +75,6 @@ impl Config {
             SecretSource::File(path) => self.expand(&path),
             _ => None,
         };
-        sources.filter_map(file).collect()
+        sources.filter_map(file).chain(self.store_key_file()).collect()
     }
 }
