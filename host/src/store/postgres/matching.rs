@@ -4,7 +4,7 @@
 //! quicker to read the newest rows. The planner takes every prefix for a common word, so a sample decides.
 
 use super::lexemes::term_queries;
-use super::reader::is_visible;
+use super::ranges::is_visible;
 use super::session::Session;
 use crate::store::backend::{COMMON_WORD_ENTRIES, Id, Range};
 use crate::store::words::Condition;

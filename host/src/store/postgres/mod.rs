@@ -5,6 +5,7 @@ mod columns;
 mod connections;
 mod lexemes;
 mod matching;
+mod ranges;
 mod reader;
 mod schema;
 mod session;
@@ -36,12 +37,20 @@ impl Postgres {
             .map_or_else(|_| "in [store]".to_owned(), |found| found.to_string())
     }
 
+    fn session<'a>(&'a self, purpose: Purpose, interrupt: &'a Interrupt) -> Result<Session<'a>> {
+        let session = Session::open(&self.connections, purpose, interrupt)?;
+        if session.has_new_connection() {
+            schema::prepare(&session)?;
+        }
+        Ok(session)
+    }
+
     pub fn read<T>(
         &self,
         interrupt: &Interrupt,
         query: impl FnOnce(&dyn Reader) -> Result<T>,
     ) -> Result<T> {
-        let session = Session::open(&self.connections, Purpose::Read, interrupt)?;
+        let session = self.session(Purpose::Read, interrupt)?;
         let result = query(&session)?;
         session.release();
         Ok(result)
@@ -53,7 +62,7 @@ impl Postgres {
         interrupt: &Interrupt,
         change: impl FnOnce(&mut dyn Writer) -> Result<T>,
     ) -> Result<T> {
-        let session = Session::open(&self.connections, Purpose::Write, interrupt)?;
+        let session = self.session(Purpose::Write, interrupt)?;
         let mut transaction = Transaction::begin(&session, extent, self.quota)?;
         let result = change(&mut transaction)?;
         interrupt.check()?;

@@ -1,7 +1,6 @@
 //! One connection, in use by one blocking thread. Every wait ends at a deadline or an interrupt.
 
 use super::connections::{Connections, Purpose};
-use super::schema;
 use crate::store::Interrupt;
 use anyhow::{Result, anyhow, bail};
 use deadpool_postgres::{Object, PoolError};
@@ -59,12 +58,12 @@ impl<'a> Session<'a> {
             }
             Err(other) => return Err(other.into()),
         };
-        let is_new = Object::metrics(&client).recycle_count == 0;
         session.client = Some(client);
-        if is_new {
-            schema::prepare(&session)?;
-        }
         Ok(session)
+    }
+
+    pub fn has_new_connection(&self) -> bool {
+        Object::metrics(self.client()).recycle_count == 0
     }
 
     pub fn release(mut self) {
