@@ -137,7 +137,7 @@ fn a_moved_project_gets_its_keys_back_by_a_command() {
     world.sh("rmdir ../out");
     assert_eq!(world.run(&["memory", "projects"]), format!("      1  {}\n", world.text("../out")));
     has(world.fail(&["memory", "move", "--from", "../typo"]), "memory projects");
-    has(world.run(&["memory", "move", "--from", "../out/"]), "Moved 1 keys");
+    has(world.run(&["memory", "move", "--from", "../out/"]), "Moved 1 key from");
     has(world.run(&["memory", "projects"]), "box  (this project)");
     has(world.fail(&["memory", "move", "--from", "."]), "already");
     assert_eq!(world.client().ok("searchValues", json!({"query": "v"})), "k: v\n");

@@ -4,6 +4,7 @@ use super::file::Export;
 use super::{Keys, Memory, PLUGIN, Reach};
 use crate::private_files::write_private_file;
 use crate::store::{Item, Scope, Space};
+use crate::text::counted;
 use anyhow::{Context, Result, bail};
 use std::collections::HashSet;
 use std::path::Path;
@@ -29,10 +30,16 @@ fn leave_out_hidden(items: &mut Vec<Item>) {
     let hidden = items.extract_if(.., |item| !is_own(item) && own.contains(&item.key)).count();
     let shared = items.len() - own.len();
     if shared > 0 {
-        tracing::info!("{shared} of these keys are shared, which only --all records");
+        tracing::info!(
+            "this has {}, which only --all records as such",
+            counted(shared, "shared key")
+        );
     }
     if hidden > 0 {
-        tracing::info!("{hidden} shared keys are hidden by this project's own; --all has them too");
+        tracing::info!(
+            "the project's own keys hide {}, which --all has too",
+            counted(hidden, "shared key")
+        );
     }
 }
 

@@ -4,6 +4,7 @@ use super::file::{Export, as_json};
 use super::{Keys, Memory, Reach};
 use crate::cli::say;
 use crate::store::{Batch, Item, Scope, Space};
+use crate::text::counted;
 use anyhow::{Result, bail};
 use std::path::Path;
 
@@ -40,11 +41,11 @@ impl Memory<'_> {
         let Shared { left_alone, hidden } =
             self.database.change_many(&view, |batch| import.run(batch))?;
 
-        let count = export.items.len();
+        let keys = counted(export.items.len(), "key");
         match view.project() {
-            _ if export.is_full => say!("Imported {count} keys.")?,
-            Some(project) => say!("Imported {count} keys for {project}.")?,
-            None => say!("Imported {count} keys as shared keys.")?,
+            _ if export.is_full => say!("Imported {keys}.")?,
+            Some(project) => say!("Imported {keys} for {project}.")?,
+            None => say!("Imported {keys} as shared.")?,
         }
         if left_alone > 0 {
             say!("{left_alone} of them are shared already, and stay so.")?;

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::project::Project;
 use crate::repository::repository_top;
 use crate::store::{Database, ProjectId, Space, View};
+use crate::text::counted;
 use anyhow::{Context, Result, bail};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -181,7 +182,7 @@ impl Memory<'_> {
         if moved.count == 0 {
             bail!("{from} has no keys; `combined-mcp memory projects` lists those that have");
         }
-        say!("Moved {} keys from {from} to {to}.", moved.count)?;
+        say!("Moved {} from {from} to {to}.", counted(moved.count, "key"))?;
         for key in moved.renamed {
             say!("One had another value here, and is now {key:?}.")?;
         }
