@@ -189,11 +189,3 @@ fn servers_that_write_at_once_keep_within_the_quota_together() {
     clients[0].ok("storeValue", json!({"key": "all", "value": "x".repeat(995)}));
     has(clients[1].err("storeValue", json!({"key": "k", "value": 1})), "1002 bytes");
 }
-
-#[test]
-fn the_key_for_the_database_is_hidden_from_tools() {
-    let world = World::new();
-    let url = "postgres://me@db.invalid/app?sslkey=TOP/box/client%20key&sslcert=TOP/box/client.crt";
-    world.config(&format!("[store]\nurl = \"{url}\"")).write("client key", "private_word");
-    lacks(world.client().err("readFile", json!({"path": "client key"})), "private_word");
-}

@@ -328,3 +328,11 @@ fn a_self_signed_certificate_counts_if_the_user_trusts_it_and_it_is_current_and_
         assert_eq!(mock.heads().concat().contains(VALUE), is_sent, "{name} until {last_year}");
     }
 }
+
+#[test]
+fn the_key_for_the_database_is_hidden_from_tools() {
+    let world = World::new();
+    let url = "postgres://me@db.invalid/app?sslkey=TOP/box/client%20key&sslcert=TOP/box/client.crt";
+    world.config(&format!("[store]\nurl = \"{url}\"")).write("client key", "private_word");
+    lacks(world.client().err("readFile", json!({"path": "client key"})), "private_word");
+}
